@@ -1,0 +1,1 @@
+"""The resources of boxwright.dev, as pydantic models."""

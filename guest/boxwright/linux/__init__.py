@@ -1,0 +1,1 @@
+"""The Linux system calls that Python's standard library lacks."""

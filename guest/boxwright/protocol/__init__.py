@@ -1,0 +1,1 @@
+"""What a node and a guest say to each other."""

@@ -1,0 +1,1 @@
+"""The node agent: runs the boxes that are placed on one node."""

@@ -1,0 +1,1 @@
+"""The operator: resolves images, places boxes and guards Secrets."""

@@ -1,0 +1,1 @@
+"""Container registries, by way of skopeo."""
