@@ -1,1 +1,1 @@
-"""The resources of boxwright.dev, as pydantic models."""
+"""Models of Boxwright's resources and of what its components tell each other. The CRDs are generated from them."""

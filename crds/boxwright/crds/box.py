@@ -1,0 +1,66 @@
+"""The Box resource, and the one place to import its parts from."""
+
+from pydantic import Field
+
+from boxwright.crds.box_spec import DEFAULT_PRESET, BoxSpec, ImageReference, Toleration
+from boxwright.crds.box_status import (
+    EXECS_FINISHED,
+    OUTPUT_TAIL,
+    RESTART_REQUIRED,
+    BoxStatus,
+    ExecState,
+    ExecStatus,
+    MainStatus,
+    Phase,
+    ResolvedImage,
+)
+from boxwright.crds.resource import GROUP, Column, Resource
+from boxwright.crds.shape import Resources, Shape
+from boxwright.crds.workload import Capabilities, EnvVar, Exec, File, Readiness, Security
+
+__all__ = [
+    "DEFAULT_PRESET",
+    "EXECS_FINISHED",
+    "NODE_FINALIZER",
+    "OUTPUT_TAIL",
+    "RESTART_REQUIRED",
+    "Box",
+    "BoxSpec",
+    "BoxStatus",
+    "Capabilities",
+    "EnvVar",
+    "Exec",
+    "ExecState",
+    "ExecStatus",
+    "File",
+    "ImageReference",
+    "MainStatus",
+    "Phase",
+    "Readiness",
+    "ResolvedImage",
+    "Resources",
+    "Security",
+    "Shape",
+    "Toleration",
+]
+
+NODE_FINALIZER = f"{GROUP}/node"
+
+
+class Box(Resource):
+    """A Box is a microVM that runs an OCI image, with files to write and commands to run in it."""
+
+    kind = "Box"
+    plural = "boxes"
+    selectable = (".status.nodeName", ".status.id")
+    columns = (
+        Column("Phase", ".status.phase"),
+        Column("Reason", '.status.conditions[?(@.type=="Ready")].reason'),
+        Column("Node", ".status.nodeName"),
+        Column("Image", ".status.image.reference", wide=True),
+        Column("ID", ".status.id", wide=True),
+        Column("Message", '.status.conditions[?(@.type=="Ready")].message', wide=True),
+    )
+
+    spec: BoxSpec = Field(default_factory=BoxSpec, description="What the box should be. It may be empty.")
+    status: BoxStatus = Field(default_factory=BoxStatus, description="What the box is.")

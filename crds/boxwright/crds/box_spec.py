@@ -1,0 +1,132 @@
+"""What a user asks of a Box."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from boxwright.crds.core import Taint, TaintEffect
+from boxwright.crds.resource import Model, NameRef
+from boxwright.crds.schema import KeyedBy, Rule, immutable
+from boxwright.crds.shape import SIZES, Resources, Shape, Size
+from boxwright.crds.units import format_quantity, int_or_string
+from boxwright.crds.workload import AbsolutePath, Command, Env, Exec, File, NumberOrText, Readiness, Security, User
+
+DEFAULT_PRESET = "base"
+
+ImageReference = Annotated[
+    str,
+    Field(max_length=512),
+    Rule(
+        "self.matches('^[^[:space:]]+$') && !self.contains('://')",
+        "write an image such as python:3.12-slim or registry.example.com/team/app:1, with no scheme or space",
+    ),
+]
+
+
+class Toleration(Model):
+    rules = (
+        Rule("has(self.key) || self.operator == 'Exists'", "a toleration with no key needs operator: Exists"),
+        Rule("!has(self.value) || self.operator == 'Equal'", "operator: Exists takes no value"),
+    )
+
+    key: str | None = Field(None, max_length=317, description="The taint's key. With none, every key matches.")
+    operator: Literal["Equal", "Exists"] = Field("Equal", description="Whether the taint's value must match too.")
+    value: str | None = Field(None, max_length=63, description="The taint's value.")
+    effect: TaintEffect | None = Field(None, description="The taint's effect. With none, every effect matches.")
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in (None, taint.effect)
+            and (not self.key or self.key == taint.key)
+            and (self.operator == "Exists" or (self.value or "") == taint.value)
+        )
+
+
+def _disk_of(spec: str) -> str:
+    """CEL for the disk that a spec asks for, outright or through its size."""
+    by_size = {size: format_quantity(shape.disk) for size, shape in SIZES.items()}
+    disk = f"{spec}.resources.disk"
+    return f"(has({spec}.resources) && has({disk}) ? quantity(string({disk})) : quantity({by_size}[{spec}.size]))"
+
+
+_FIXED_IMAGE = "the image of a box cannot change, since its disk builds on it; create another box"
+
+
+class BoxSpec(Model):
+    rules = (
+        Rule("!(has(self.image) && has(self.imageRef))", "set image or imageRef, not both", ".imageRef"),
+        immutable("image", _FIXED_IMAGE),
+        immutable("imageRef", _FIXED_IMAGE),
+        Rule(
+            f"!{_disk_of('self')}.isLessThan({_disk_of('oldSelf')})",
+            "the disk cannot shrink; to choose a smaller size, set resources.disk to the present disk",
+            ".resources.disk",
+        ),
+        Rule(
+            "!has(oldSelf.execs) || oldSelf.execs.all(i, old, has(self.execs) && i < size(self.execs) "
+            "&& self.execs[i] == old)",
+            "each entry runs once and cannot be changed, moved or removed; append one with a new name",
+            ".execs",
+        ),
+        Rule(
+            "!has(self.files) || self.files.map(file, has(file.content) ? size(file.content) : 0).sum() <= 524288",
+            "may hold 512Ki characters of content in all; put more in a ConfigMap or in the image",
+            ".files",
+        ),
+    )
+
+    image: ImageReference | None = Field(
+        None, description="An OCI or Docker image. With neither this nor `imageRef`, the box runs the preset `base`."
+    )
+    image_ref: NameRef | None = Field(None, description="An Image in this namespace, or else a preset of that name.")
+    size: Size = Field(
+        "small",
+        description="`small` is 1 CPU, 512Mi of memory and 4Gi of disk; `medium` 2, 2Gi and 16Gi; "
+        "`large` 4, 8Gi and 64Gi.",
+    )
+    resources: Resources = Field(default_factory=Resources, description="Overrides parts of the size.")
+    command: Command | None = Field(
+        None, description="The main process. Unless set it is the image's; `[]` is none. Its end does not stop the box."
+    )
+    restart_policy: Literal["Never", "OnFailure", "Always"] = Field(
+        "Never", description="When the main process is started again."
+    )
+    readiness: Readiness | None = Field(None, description="A check that must pass before the box is Ready.")
+    working_dir: AbsolutePath | None = Field(None, description="Where commands run, if not where the image says.")
+    user: User | None = Field(
+        None, description="Who runs commands, if not the image's user: `user` or `user:group`, by name or id."
+    )
+    env: Env = Field(default_factory=list, description="Environment variables. Of two with one name, the last wins.")
+    image_env: bool = Field(True, description="Whether commands also get the image's environment variables.")
+    files: Annotated[list[File], KeyedBy("path")] = Field(
+        default_factory=list, max_length=256, description="Files written before any command runs."
+    )
+    execs: Annotated[list[Exec], KeyedBy("name")] = Field(
+        default_factory=list,
+        max_length=128,
+        description="Commands that each run once, in order. More may be appended later.",
+    )
+    security: Security = Field(default_factory=Security, description="What the workload may do inside its VM.")
+    state: Literal["Running", "Stopped"] = Field(
+        "Running", description="A stopped box keeps its disk, and gives back its CPUs and memory."
+    )
+    restart_token: Annotated[str, NumberOrText, int_or_string(256)] | None = Field(
+        None, description="Any change restarts the box on its disk."
+    )
+    node_selector: dict[str, Annotated[str, Field(max_length=63)]] = Field(
+        default_factory=dict, max_length=64, description="Labels that a node must have to be given this box."
+    )
+    tolerations: list[Toleration] = Field(
+        default_factory=list, max_length=64, description="Taints that do not keep this box off a node."
+    )
+
+    @property
+    def shape(self) -> Shape:
+        return self.resources.over(SIZES[self.size])
+
+    @property
+    def image_name(self) -> str | None:
+        """The Image or preset that the box runs, or None if it names an image outright."""
+        if self.image is not None:
+            return None
+        return self.image_ref.name if self.image_ref else DEFAULT_PRESET

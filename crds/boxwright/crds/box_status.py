@@ -1,0 +1,82 @@
+"""What is reported of a Box."""
+
+import json
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field, field_serializer
+
+from boxwright.crds.resource import Model, Status
+from boxwright.crds.schema import set_once
+from boxwright.crds.units import KIB
+
+EXECS_FINISHED = "ExecsFinished"
+RESTART_REQUIRED = "RestartRequired"
+
+OUTPUT_TAIL = 4 * KIB  # of each stream of each exec
+OUTPUT_BUDGET = 512 * KIB  # of all of them as stored; etcd takes 1.5 MiB for the whole Box
+
+Phase = Literal["Pending", "Running", "Stopped", "Failed"]
+ExecState = Literal["Running", "Finished", "Skipped", "Interrupted"]
+
+
+class ResolvedImage(Model):
+    reference: str = Field(description="The image as it was typed.")
+    repository: str = Field(description="Its registry host and path, in full.")
+    digest: str = Field(description="What the tag resolved to.")
+    manifest_digest: str = Field(description="The manifest for the node's platform, which is what the node pulls.")
+
+
+class ProcessStatus(Model):
+    exit_code: int | None = Field(None, description="The code that it exited with.")
+    signal: str | None = Field(None, description="The signal that ended it, such as SIGKILL.")
+    error: str | None = Field(None, description="Why it could not start, or why its end is unknown.")
+    started_at: datetime | None = Field(None, description="When it started.")
+    finished_at: datetime | None = Field(None, description="When it ended.")
+
+
+class MainStatus(ProcessStatus):
+    running: bool = Field(False, description="Whether it runs now.")
+    restarts: int = Field(0, description="How often `restartPolicy` has started it again.")
+
+
+class ExecStatus(ProcessStatus):
+    name: str = Field(description="The entry of `spec.execs`.")
+    state: ExecState = Field(
+        description="Skipped follows a failure with `failOnError`. Interrupted means that the box stopped under it."
+    )
+    timed_out: bool = Field(False, description="Whether its timeout ended it.")
+    stdout: str = Field("", description="The last 4 KiB of its standard output.")
+    stderr: str = Field("", description="The last 4 KiB of its standard error.")
+    truncated: bool = Field(False, description="Whether it wrote more than is shown.")
+
+
+class BoxStatus(Status):
+    # The broker trusts these three, so not even a node may change them.
+    rules = (set_once("id"), set_once("nodeName"), set_once("image"))
+
+    id: str | None = Field(None, description="A lower-case ULID, unique in the cluster.")
+    phase: Phase = Field("Pending", description="The conditions in one word.")
+    node_name: str | None = Field(None, description="The node that the box is placed on, for life.")
+    image: ResolvedImage | None = Field(None, description="The exact image that the box runs.")
+    vmm: str | None = Field(None, description="The virtual machine monitor and its version.")
+    started_at: datetime | None = Field(None, description="When the box last started.")
+    main: MainStatus | None = Field(None, description="The main process, if there is one.")
+    execs: list[ExecStatus] = Field(
+        default_factory=list,
+        description="The results of `spec.execs`. Past 512 KiB of output in all, the oldest entries lose theirs.",
+    )
+
+    @field_serializer("execs")
+    def _within_budget(self, execs: list[ExecStatus]) -> list[ExecStatus]:
+        kept, room = [], OUTPUT_BUDGET
+        for entry in reversed(execs):
+            output = entry.stdout + entry.stderr
+            room -= _stored_size(output)
+            kept.append(entry.replace(stdout="", stderr="", truncated=True) if output and room < 0 else entry)
+        return kept[::-1]
+
+
+def _stored_size(text: str) -> int:
+    """An upper bound. Go's JSON encoder also spends six bytes on each of <, > and &."""
+    return len(json.dumps(text)) + 5 * sum(map(text.count, "<>&"))

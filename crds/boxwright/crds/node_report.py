@@ -1,0 +1,57 @@
+"""What a node agent tells the operator, as JSON in an annotation of the Lease that it renews."""
+
+from typing import Literal, Self
+
+from pydantic import Field
+
+from boxwright.crds.core import Lease, LeaseSpec
+from boxwright.crds.resource import GROUP, Metadata, Model, now
+
+LEASE_PREFIX = "node-"
+REPORT_ANNOTATION = f"{GROUP}/report"
+LEASE_SECONDS = 40
+RENEW_SECONDS = 10
+
+
+class Budget(Model):
+    cpus: int = Field(description="Virtual CPUs of all running boxes.")
+    memory: int = Field(description="Bytes of memory of all running boxes.")
+    disk: int = Field(description="Bytes of disk of all boxes, stopped ones too.")
+
+
+class ImageReport(Model):
+    repository: str = Field(description="The registry host and path.")
+    manifest_digest: str = Field(description="The platform manifest.")
+    state: Literal["Pulling", "Ready", "Failed"] = Field(description="How far the node is with it.")
+    bytes_done: int = Field(0, description="Bytes downloaded so far.")
+    bytes_total: int = Field(0, description="Bytes to download in all.")
+    size: int = Field(0, description="Bytes that it takes on the node.")
+    message: str = Field("", description="Why it failed.")
+
+
+class TemplateReport(Model):
+    manifest_digest: str = Field(description="The platform manifest of its image.")
+    cpus: int = Field(description="Its virtual CPUs.")
+    memory: int = Field(description="Its memory, in bytes.")
+    disk: int = Field(description="Its disk, in bytes.")
+
+
+class NodeReport(Model):
+    architecture: str = Field(description="As OCI names it: amd64 or arm64.")
+    vmm: str = Field(description="The virtual machine monitor and its version.")
+    budget: Budget = Field(description="What the node offers to boxes, used or not.")
+    images: list[ImageReport] = Field(default_factory=list, description="Images that it holds or is pulling.")
+    templates: list[TemplateReport] = Field(default_factory=list, description="Templates that it can clone.")
+
+    def lease(self, node: str, namespace: str) -> Lease:
+        """The Lease that carries this report, renewed as of now."""
+        annotations = {REPORT_ANNOTATION: self.model_dump_json()}
+        return Lease(
+            metadata=Metadata(name=LEASE_PREFIX + node, namespace=namespace, annotations=annotations),
+            spec=LeaseSpec(holder_identity=node, lease_duration_seconds=LEASE_SECONDS, renew_time=now()),
+        )
+
+    @classmethod
+    def from_lease(cls, lease: Lease) -> Self | None:
+        text = lease.metadata.annotations.get(REPORT_ANNOTATION)
+        return cls.model_validate_json(text) if text and lease.name.startswith(LEASE_PREFIX) else None

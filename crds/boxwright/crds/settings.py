@@ -1,0 +1,72 @@
+"""The settings of one installation, which the operator and the node agents read from the same YAML file."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+import yaml
+from pydantic import ConfigDict, Field, ValidationError
+
+from boxwright.crds.resource import Model
+from boxwright.crds.units import GIB, Quantity
+
+
+class SettingsError(Exception):
+    pass
+
+
+class _Section(Model):
+    # A person writes this file, so an unknown key is a typing mistake.
+    model_config = ConfigDict(extra="forbid")
+
+
+class BrokerSettings(_Section):
+    url: str = Field(
+        "https://boxwright-operator.boxwright-system.svc:8443",
+        pattern=r"^https://[^/\s]+$",
+        description="Where node agents reach the broker. Its certificate is made out to this host.",
+    )
+    host: str = Field("0.0.0.0", description="The address that the broker listens on.")
+    port: int = Field(8443, ge=1, le=65535, description="The port that the broker listens on.")
+
+
+class BudgetSettings(_Section):
+    cpus: int | None = Field(None, ge=0, description="Virtual CPUs of all running boxes. From the host unless set.")
+    memory: Quantity | None = Field(None, description="Memory of all running boxes. From the host unless set.")
+    disk: Quantity | None = Field(None, description="Disk of all boxes, stopped ones too. From the host unless set.")
+
+
+class NodeSettings(_Section):
+    budget: BudgetSettings = Field(default_factory=BudgetSettings, description="What each node offers to boxes.")
+    image_cache_size: Quantity = Field(20 * GIB, description="Above this, unused images and templates are evicted.")
+    vmm: Literal["auto", "cloud-hypervisor", "qemu"] = Field(
+        "auto", description="`auto` is Cloud Hypervisor where KVM is usable, and QEMU's emulation elsewhere."
+    )
+    kit_dir: Path | None = Field(None, description="The folder that holds the guest kit.")
+    idle_vmms: int = Field(2, ge=0, description="VMM processes kept started, ready for the next boxes.")
+
+
+class Settings(_Section):
+    """The operator and the node agents read these from the YAML file that `--settings` names."""
+
+    system_namespace: str = Field("boxwright-system", description="Where Boxwright keeps its own objects.")
+    registry_mirrors: dict[str, list[str]] = Field(
+        default_factory=dict, description="For a registry host, the URLs of mirrors to try before it."
+    )
+    presets: dict[str, str] = Field(
+        default_factory=dict, description="Images that every namespace can use by name: each name's reference."
+    )
+    layouts: dict[str, Path] = Field(
+        default_factory=dict, description="For a repository name, a local OCI layout folder that serves it."
+    )
+    broker: BrokerSettings = Field(default_factory=BrokerSettings, description="The operator's server for nodes.")
+    node: NodeSettings = Field(default_factory=NodeSettings, description="Settings of every node agent.")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(yaml.safe_load(path.read_bytes()) or {})
+        except (OSError, yaml.YAMLError) as error:
+            raise SettingsError(f"cannot read the settings in {path}: {error}") from error
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, fault['loc'])) or 'the file'}: {fault['msg']}" for fault in error.errors())
+            raise SettingsError(f"invalid settings in {path}: {'; '.join(faults)}") from error

@@ -1,0 +1,116 @@
+"""JSON to and from the API server.
+
+The official client finds the cluster, logs in and renews tokens. Its generated calls and models are bypassed, since
+they convert every body twice.
+"""
+
+import json
+import os
+import re
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import aiohttp
+from kubernetes.aio import config
+from kubernetes.aio.client import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+
+from boxwright.kube.errors import KubeError, UnreachableError, api_error
+
+JSON = "application/json"
+REQUEST_SECONDS = 60
+_LONGEST_LINE = 2**22  # of a watch, which is one object
+
+# The server reads an apply as YAML. That is a superset of JSON but for these characters, which must be escaped, and
+# for surrogate pairs, which must not be used.
+_UNPRINTABLE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+def _encode(body: Any) -> bytes:
+    text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+    return _UNPRINTABLE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode(errors="replace")
+
+
+class Connection:
+    def __init__(self, configuration: Configuration) -> None:
+        self._configuration = configuration
+        self.server: str = configuration.host.rstrip("/")
+        self.tls: ssl.SSLContext = RESTClientObject(configuration).ssl_context
+        self._session = aiohttp.ClientSession(
+            # A TLS handshake costs more than a call, so idle connections are kept for as long as the server does.
+            connector=aiohttp.TCPConnector(ssl=self.tls, keepalive_timeout=85),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=["Accept-Encoding"],
+            headers={"User-Agent": "boxwright"},
+            read_bufsize=_LONGEST_LINE,
+        )
+
+    @classmethod
+    async def open(cls, kubeconfig: Path | None) -> Self:
+        configuration = Configuration()
+        file = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
+        try:
+            if file:
+                await config.load_kube_config(file, client_configuration=configuration, persist_config=False)  # type: ignore[no-untyped-call]
+            else:
+                config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
+        except config.ConfigException as error:
+            where = f"the kubeconfig {file}" if file else "KUBECONFIG is not set, and this is no pod"
+            raise KubeError(f"cannot find the cluster: {where}: {error}") from error
+        return cls(configuration)
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def authorization(self) -> str | None:
+        """The Authorization header as of now, or None if a client certificate does the job."""
+        return await self._configuration.get_api_key_with_prefix("BearerToken")
+
+    async def call(
+        self, method: str, path: str, query: Mapping[str, str] | None = None, body: Any = None, content_type: str = JSON
+    ) -> bytes:
+        data = None if body is None else _encode(body)
+        async with self._request(method, path, query, data, content_type, REQUEST_SECONDS) as response:
+            return await response.read()
+
+    @asynccontextmanager
+    async def lines(self, path: str, query: Mapping[str, str], seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
+        """A streamed answer, which is given up after `seconds` whatever the server does."""
+        async with self._request("GET", path, query, None, JSON, seconds) as response:
+            yield response.content
+
+    @asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None,
+        data: bytes | None,
+        content_type: str,
+        seconds: float,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        headers = {"Content-Type": content_type}
+        if authorization := await self.authorization():
+            headers["Authorization"] = authorization
+        try:
+            async with self._session.request(
+                method,
+                self.server + path,
+                params=query,
+                data=data,
+                headers=headers,
+                timeout=aiohttp.ClientTimeout(total=seconds),
+                proxy=self._configuration.proxy,
+                server_hostname=self._configuration.tls_server_name,
+            ) as response:
+                if not response.ok:
+                    is_status = response.content_type == JSON
+                    message = (await response.json()).get("message") if is_status else await response.text()
+                    raise api_error(response.status, message or f"{method} {path}: {response.reason}")
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error) or "timed out"
+            raise UnreachableError(f"no answer from the API server at {self.server}: {cause}") from error
