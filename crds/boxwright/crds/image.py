@@ -1,0 +1,90 @@
+"""The Image resource."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
+
+from boxwright.crds.box import ImageReference, ResolvedImage
+from boxwright.crds.resource import Column, Duration, Model, Resource, Status
+from boxwright.crds.units import int_or_string
+from boxwright.crds.workload import NumberOrText
+
+VERSIONS_KEPT = 10
+USERS_LISTED = 20
+
+
+class ImageSpec(Model):
+    reference: ImageReference = Field(description="An OCI or Docker image. A change affects only later boxes.")
+    refresh_interval: Duration | None = Field(
+        None, description="How often to look the tag up again. Unless set, it stays at the digest that it first had."
+    )
+    refresh_token: Annotated[str, NumberOrText, int_or_string(256)] | None = Field(
+        None, description="Any change looks the tag up again at once."
+    )
+
+
+class ImageVersion(Model):
+    reference: str = Field(description="The image as it was typed.")
+    repository: str = Field(description="Its registry host and path, in full.")
+    digest: str = Field(description="What the tag resolved to.")
+    manifests: dict[str, str] = Field(description="For each CPU architecture, the digest of its manifest.")
+    resolved_at: datetime | None = Field(None, description="When the tag was first seen at this digest.")
+
+    @property
+    def architectures(self) -> list[str]:
+        return sorted(self.manifests)
+
+    def for_architecture(self, architecture: str) -> ResolvedImage | None:
+        if (manifest := self.manifests.get(architecture)) is None:
+            return None
+        return ResolvedImage(
+            reference=self.reference, repository=self.repository, digest=self.digest, manifest_digest=manifest
+        )
+
+
+class PullProgress(Model):
+    bytes_done: int = Field(description="Bytes downloaded so far.")
+    bytes_total: int = Field(description="Bytes to download in all.")
+    percent: int = Field(description="The first as a share of the second.")
+
+
+class ImageStatus(Status):
+    digest: str | None = Field(None, description="What new boxes get. Unset while the image is not to be had.")
+    versions: list[ImageVersion] = Field(
+        default_factory=list, description=f"The last {VERSIONS_KEPT} digests that it has had, newest first."
+    )
+    refreshed_at: datetime | None = Field(None, description="When the tag was last looked up with success.")
+    refresh_token: str | None = Field(None, description="The `spec.refreshToken` of that look-up.")
+    node_name: str | None = Field(None, description="The node that pulls it ahead of any box, and keeps it.")
+    progress: PullProgress | None = Field(None, description="How far that node's pull is.")
+    size: str | None = Field(None, description="Its unpacked size, such as 1.4Gi.")
+    used_by: list[str] = Field(
+        default_factory=list,
+        description=f"Up to {USERS_LISTED} boxes of this namespace that name it, or that run one of its versions.",
+    )
+    used_by_count: int = Field(0, description="How many boxes use it. For a preset, that is in all namespaces.")
+
+    @property
+    def current(self) -> ImageVersion | None:
+        return self.versions[0] if self.digest and self.versions else None
+
+
+class Image(Resource):
+    """An Image gives a container image a name for boxes to use, holds it at one digest, and pulls it ahead of time."""
+
+    kind = "Image"
+    plural = "images"
+    selectable = (".status.nodeName",)
+    columns = (
+        Column("Reference", ".spec.reference"),
+        Column("Reason", '.status.conditions[?(@.type=="Ready")].reason'),
+        Column("Pulled%", ".status.progress.percent", "integer"),
+        Column("Size", ".status.size"),
+        Column("Boxes", ".status.usedByCount", "integer"),
+        Column("Digest", ".status.digest", wide=True),
+        Column("Message", '.status.conditions[?(@.type=="Ready")].message', wide=True),
+    )
+
+    spec: ImageSpec = Field(description="Which image it stands for.")
+    status: ImageStatus = Field(default_factory=ImageStatus, description="What that is at present.")
