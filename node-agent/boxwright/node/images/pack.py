@@ -1,0 +1,138 @@
+"""From layers to a disk: umoci applies them, and mkfs.erofs packs the result."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from boxwright.aio.programs import ProgramError, run_program
+from boxwright.node.images.download import Download
+from boxwright.node.images.limits import check_size
+from boxwright.node.images.stored import ImageConfig
+from boxwright.registry.errors import Reason, RegistryError
+from boxwright.registry.manifests import (
+    OCI_CONFIG,
+    OCI_MANIFEST,
+    TAG_ANNOTATION,
+    Descriptor,
+    Manifest,
+    blob_path,
+    digest_of,
+    parse_document,
+)
+from boxwright.registry.references import DIGEST
+
+PMEM_ALIGNMENT = 2 << 20
+PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
+GZIP_MAGIC = b"\x1f\x8b"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+
+
+class _RootFs(BaseModel):
+    diff_ids: list[Annotated[str, Field(pattern=f"^{DIGEST.pattern}$")]] | None = None
+
+
+class _RunSettings(BaseModel):
+    env: list[str] | None = Field(None, alias="Env")
+    entrypoint: list[str] | None = Field(None, alias="Entrypoint")
+    cmd: list[str] | None = Field(None, alias="Cmd")
+    user: str | None = Field(None, alias="User")
+    working_dir: str | None = Field(None, alias="WorkingDir")
+
+
+class _Config(BaseModel):
+    rootfs: _RootFs
+    config: _RunSettings | None = None
+
+
+async def pack(image: Download, work: Path, disk: Path) -> ImageConfig:
+    """Write the image's files to `disk`, using the empty folder `work` on the way."""
+    config = parse_document(_Config, image.config)
+    diff_ids = config.rootfs.diff_ids or []
+    if len(diff_ids) != len(image.layers):
+        raise RegistryError(Reason.INVALID_IMAGE, "the image's manifest and config disagree on its layers")
+    await _write_layout(image, diff_ids, work)
+    await _confined(
+        # Folders that a layer implies without listing them get their mode from the umask.
+        ["sh", "-c", "umask 022 && exec umoci --log=error raw unpack --image=layout:image rootfs"],
+        *("--bind", work, "/work", "--ro-bind", image.layout / "blobs", "/blobs"),
+        capabilities=["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP", "SYS_ADMIN"],
+    )
+    await _remove_overlay_whiteouts(work / "rootfs")
+    await _confined(
+        # DAX maps whole blocks, so no file may have its tail inside its inode.
+        ["mkfs.erofs", "--quiet", "-Enoinline_data", "--preserve-mtime", f"/out/{disk.name}", "rootfs"],
+        *("--ro-bind", work, "/work", "--bind", disk.parent, "/out"),
+        # Without SYS_ADMIN it cannot see trusted.* attributes, which would steer the guest's overlay.
+        capabilities=["DAC_OVERRIDE"],
+    )
+    size = disk.stat().st_size
+    check_size(size)
+    os.truncate(disk, size + -size % PMEM_ALIGNMENT)
+    disk.chmod(0o644)
+    return ImageConfig(**(config.config.model_dump(exclude_none=True) if config.config else {}))
+
+
+async def _write_layout(image: Download, diff_ids: list[str], work: Path) -> None:
+    """Describe the layers in the only terms that umoci knows: OCI's media types, and no zstd."""
+    layout = work / "layout"
+    (layout / "blobs/sha256").mkdir(parents=True)
+
+    def add(media_type: str, document: str) -> Descriptor:
+        content = document.encode()
+        blob_path(layout, digest_of(content)).write_bytes(content)
+        return Descriptor(media_type=media_type, digest=digest_of(content), size=len(content))
+
+    layers = [await _add_layer(image, *pair, work) for pair in zip(image.layers, diff_ids, strict=True)]
+    config = add(OCI_CONFIG, json.dumps({"os": "linux", "rootfs": {"type": "layers", "diff_ids": diff_ids}}))
+    manifest = add(OCI_MANIFEST, Manifest(config=config, layers=layers).model_dump_json(exclude_none=True))
+    index = Manifest(manifests=[manifest.model_copy(update={"annotations": {TAG_ANNOTATION: "image"}})])
+    (layout / "index.json").write_text(index.model_dump_json(exclude_none=True))
+    (layout / "oci-layout").write_text(json.dumps({"imageLayoutVersion": "1.0.0"}))
+
+
+async def _add_layer(image: Download, layer: Descriptor, diff_id: str, work: Path) -> Descriptor:
+    # Registries are full of layers with the wrong media type, so runtimes go by the content.
+    with blob_path(image.layout, layer.digest).open("rb") as blob:
+        magic = blob.read(4)
+    inside = blob_path(Path("/"), layer.digest)
+    if magic != ZSTD_MAGIC:
+        if not (link := blob_path(work / "layout", layer.digest)).is_symlink():
+            link.unlink(missing_ok=True)
+            link.symlink_to(inside)
+        media_type = f"{PLAIN_LAYER}+gzip" if magic.startswith(GZIP_MAGIC) else PLAIN_LAYER
+        return Descriptor(media_type=media_type, digest=layer.digest, size=layer.size)
+    plain = blob_path(Path("layout"), diff_id)
+    await _confined(
+        ["zstd", "--decompress", "--quiet", "--force", "--no-sparse", "--long=30", inside, "-o", plain],
+        *("--bind", work, "/work", "--ro-bind", image.layout / "blobs", "/blobs"),
+        capabilities=[],
+    )
+    return Descriptor(media_type=PLAIN_LAYER, digest=diff_id, size=(work / plain).lstat().st_size)
+
+
+async def _remove_overlay_whiteouts(root: Path) -> None:
+    """Overlayfs takes the character device 0:0 for a deletion, and would list a name that cannot be opened."""
+    for name in (await run_program("find", root, "-type", "c", "-print0")).split(b"\0")[:-1]:
+        if os.lstat(name).st_rdev == 0:
+            folder = os.stat(os.path.dirname(name))
+            os.unlink(name)
+            os.utime(os.path.dirname(name), ns=(folder.st_atime_ns, folder.st_mtime_ns))
+
+
+async def _confined(command: list[str | Path], *mounts: str | Path, capabilities: list[str]) -> None:
+    """These tools parse a stranger's bytes as root, so they get no network and no files but /usr and `mounts`."""
+    try:
+        await run_program(
+            *("bwrap", "--unshare-net", "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"),
+            *(word for name in capabilities for word in ("--cap-add", f"CAP_{name}")),
+            *(word for folder in ("/usr", "/bin", "/lib", "/lib64") for word in ("--ro-bind-try", folder, folder)),
+            *(*mounts, "--chdir", "/work", "--", *command),
+            env={"PATH": "/usr/local/bin:/usr/bin:/bin"},
+        )
+    except ProgramError as error:
+        our_fault = error.stderr.startswith("bwrap:") or "no space left" in error.stderr.lower()
+        reason = Reason.PULL_FAILED if our_fault else Reason.INVALID_IMAGE
+        raise RegistryError(reason, f"the image does not unpack: {error.stderr[-500:] or error}") from None

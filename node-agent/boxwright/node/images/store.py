@@ -1,0 +1,130 @@
+"""The images that a node holds."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import secrets
+import subprocess
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from boxwright.aio.shared import SharedTasks
+from boxwright.crds.box import ResolvedImage
+from boxwright.crds.image_source import ImageSource
+from boxwright.crds.node_report import ImageReport
+from boxwright.node.images.eviction import may_remove, survey
+from boxwright.node.images.folders import REMOVE, remove
+from boxwright.node.images.pull import pull
+from boxwright.node.images.stored import LAYERS, TEMPLATES, StoredImage
+from boxwright.registry.errors import RegistryError
+
+
+class ImageStore:
+    """One folder an image. Names that start with a dot are unfinished or half removed, and go at the next start."""
+
+    def __init__(self, folder: Path, cache_size: int, on_change: Callable[[], None]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)  # Unpacking leaves a stranger's setuid programs and devices in here.
+        subprocess.run([*REMOVE, *folder.glob(".*"), *folder.glob(f"*/{TEMPLATES}/.*")], check=True)
+        self._folder = folder
+        self._cache_size = cache_size
+        self._on_change = on_change
+        self._images = {path: StoredImage.load(path) for path in folder.iterdir()}
+        self._unfinished: dict[Path, ImageReport] = {}
+        self._pins: Counter[Path] = Counter()
+        self._pulls: SharedTasks[Path, tuple[ImageSource, RegistryError] | None] = SharedTasks()
+        self._evicting = asyncio.Lock()
+
+    def folder_of(self, image: ResolvedImage) -> Path:
+        """Where the image is, or will be. The repository is part of the key, since access is granted by repository."""
+        return self._folder / hashlib.sha256(f"{image.repository}@{image.manifest_digest}".encode()).hexdigest()[:32]
+
+    def get(self, image: ResolvedImage) -> StoredImage | None:
+        return self._images.get(self.folder_of(image))
+
+    async def ensure(self, image: ResolvedImage, source: Callable[[], Awaitable[ImageSource]]) -> StoredImage:
+        """Return the image, pulling it if need be, or raise RegistryError."""
+        with self.pin(image) as folder:
+            while folder not in self._images:
+                own_source = await source()
+                if failure := await self._pulls.run(folder, partial(self._pull, image, own_source)):
+                    tried, error = failure
+                    if tried == own_source:  # Otherwise another's login failed, and ours gets its turn.
+                        raise error
+            os.utime(folder)
+            return self._images[folder]
+
+    @contextlib.contextmanager
+    def pin(self, image: ResolvedImage) -> Iterator[Path]:
+        """Keep the image's folder from eviction meanwhile, and a failure to pull it in the reports."""
+        folder = self.folder_of(image)
+        self._pins[folder] += 1
+        try:
+            yield folder
+        finally:
+            self._pins[folder] -= 1
+            if not self._pins[folder]:
+                del self._pins[folder]
+                self._report(folder, None)
+
+    def pinned(self) -> set[Path]:
+        return set(self._pins)
+
+    def reports(self) -> list[ImageReport]:
+        held = [
+            ImageReport(repository=each.repository, manifest_digest=each.manifest_digest, state="Ready", size=each.size)
+            for each in self._images.values()
+        ]
+        return held + [report for folder, report in self._unfinished.items() if folder not in self._images]
+
+    async def evict(self, in_use: Callable[[], set[Path]]) -> None:
+        """Remove the least recently used templates and images until the rest fit, or all of it is in use or pinned."""
+        async with self._evicting:
+            candidates = await asyncio.to_thread(survey, list(self._images))
+            excess = sum(candidate.size for candidate in candidates) - self._cache_size
+            for candidate in candidates:
+                # There is no await between the check and the rename, so nothing can start to use the folder.
+                if excess > 0 and may_remove(candidate, in_use() | self.pinned()):
+                    doomed = candidate.folder.rename(self._scratch_name())
+                    self._images.pop(candidate.folder, None)
+                    excess -= candidate.size
+                    self._on_change()
+                    await remove(doomed)
+
+    async def _pull(self, image: ResolvedImage, source: ImageSource) -> tuple[ImageSource, RegistryError] | None:
+        """Return a failure with the source that it came from."""
+        folder = self.folder_of(image)
+        if folder in self._images:
+            return None
+        report = ImageReport(repository=image.repository, manifest_digest=image.manifest_digest, state="Pulling")
+
+        def progress(done: int, total: int) -> None:
+            self._report(folder, report.replace(bytes_done=done, bytes_total=total))
+
+        # A manifest can name any digest, so taking layers from other repositories would leak private ones.
+        known_layers = [each.folder / LAYERS for each in self._images.values() if each.repository == image.repository]
+        outcome = None
+        progress(0, 0)
+        try:
+            await pull(image, source, folder, self._scratch_name(), known_layers, progress)
+        except RegistryError as error:
+            outcome = report.replace(state="Failed", message=error.message)
+            return source, error
+        finally:
+            if folder.exists():  # Also when cancelled at the last moment.
+                self._images[folder] = StoredImage.load(folder)
+            self._report(folder, outcome)
+        return None
+
+    def _report(self, folder: Path, report: ImageReport | None) -> None:
+        previous = self._unfinished.pop(folder, None)
+        if report:
+            self._unfinished[folder] = report
+        if report != previous:
+            self._on_change()
+
+    def _scratch_name(self) -> Path:
+        return self._folder / f".{secrets.token_hex(8)}"
