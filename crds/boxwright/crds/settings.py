@@ -7,7 +7,7 @@ import yaml
 from pydantic import ConfigDict, Field, ValidationError
 
 from boxwright.crds.resource import Model
-from boxwright.crds.units import GIB, Quantity
+from boxwright.crds.units import Quantity
 
 
 class SettingsError(Exception):
@@ -37,7 +37,9 @@ class BudgetSettings(_Section):
 
 class NodeSettings(_Section):
     budget: BudgetSettings = Field(default_factory=BudgetSettings, description="What each node offers to boxes.")
-    image_cache_size: Quantity = Field(20 * GIB, description="Above this, unused images and templates are evicted.")
+    image_cache_size: Quantity = Field(
+        "20Gi", validate_default=True, description="Above this, unused images and templates are evicted."
+    )
     vmm: Literal["auto", "cloud-hypervisor", "qemu"] = Field(
         "auto", description="`auto` is Cloud Hypervisor where KVM is usable, and QEMU's emulation elsewhere."
     )

@@ -84,7 +84,7 @@ class File(Model):
     )
     content: str | None = Field(None, max_length=512 * 1024, description="The file's text.")
     config_map_key_ref: KeyRef | None = Field(None, description="A key of a ConfigMap, text or binary, instead.")
-    mode: FileMode = Field(0o644, description='Permissions in octal, such as `"0755"`.')
+    mode: FileMode = Field("0644", validate_default=True, description='Permissions in octal, such as `"0755"`.')
 
 
 class Exec(Model):

@@ -1,0 +1,72 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: boxwright-operator
+  namespace: boxwright-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: boxwright-operator
+rules:
+  # Patching is for finalizers.
+  - apiGroups: [boxwright.dev]
+    resources: [boxes, images, registrylogins]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [boxwright.dev]
+    resources: [boxes/status, images/status, registrylogins/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  # Only by name, as a Box or RegistryLogin refers to them: the operator cannot find out which Secrets exist.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  # The broker checks the tokens of node agents.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: boxwright-operator
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: boxwright-operator}
+subjects:
+  - {kind: ServiceAccount, name: boxwright-operator, namespace: boxwright-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: boxwright-operator
+  namespace: boxwright-system
+rules:
+  # The presets.
+  - apiGroups: [boxwright.dev]
+    resources: [images]
+    verbs: [create, delete]
+  # The nodes' reports.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
+  # The broker's certificate authority. RBAC cannot limit `create` to a name.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [boxwright-broker-ca]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: boxwright-operator
+  namespace: boxwright-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: boxwright-operator}
+subjects:
+  - {kind: ServiceAccount, name: boxwright-operator, namespace: boxwright-system}
