@@ -1,0 +1,64 @@
+BIN := .venv/bin
+PYTHON ?= python3
+INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=BOXWRIGHT_HOME,BOXWRIGHT_CACHE)
+
+# Runs a command on an emulated machine with KVM. It has no network, so it depends on `warm-cache`.
+KVM_NODE = $(AS_ROOT) tools/kvm-node -t 14400 -o build -- env TMPDIR=/scratch $(CACHE_VARIABLE)
+CACHE_VARIABLE = $(if $(BOXWRIGHT_CACHE),BOXWRIGHT_CACHE="$$BOXWRIGHT_CACHE")
+KVM_TESTS ?= tests/test_vm tests/test_e2e
+
+.PHONY: setup system-packages demo test test-kvm lint format generate lock bench warm-cache
+
+setup: .venv/installed-dev
+
+system-packages:
+	@tools/install-system-packages
+
+$(BIN)/pip: | system-packages
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON.")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed-%: pyproject.toml requirements.lock | $(BIN)/pip system-packages
+	$(INSTALL) '.[$*]'
+	@touch $@
+
+demo: setup
+	$(AS_ROOT) $(BIN)/boxwright up
+	@exports=$$($(BIN)/boxwright env) && eval "$$exports" && set -x && \
+	kubectl apply -f examples/box.yaml && \
+	kubectl wait -f examples/box.yaml --for=condition=ExecsFinished --timeout=10m && \
+	kubectl get -f examples/box.yaml -o 'jsonpath={.status.execs[0].stdout}'
+
+test: setup
+	$(AS_ROOT) $(BIN)/pytest $(ARGS)
+
+test-kvm: warm-cache
+	$(KVM_NODE) $(BIN)/pytest --timeout=3600 $(KVM_TESTS) $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m boxwright.crds.generate --check
+
+format: setup
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+generate: setup
+	$(BIN)/python -m boxwright.crds.generate
+
+lock:
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --system-certs \
+		--quiet --no-header --no-annotate --output-file requirements.lock $(ARGS)
+
+bench: warm-cache .venv/installed-bench
+	@mkdir -p build
+	if grep -qwE 'vmx|svm' /proc/cpuinfo && test -c /dev/kvm; \
+	then $(AS_ROOT) $(BIN)/python -m benchmarks --json build/bench.json $(ARGS); \
+	else $(KVM_NODE) $(BIN)/python -m benchmarks --json /out/bench.json $(ARGS); fi
+
+warm-cache: setup
+	$(AS_ROOT) $(BIN)/python -m boxwright.local.artifacts
