@@ -1,6 +1,6 @@
 import pytest
 
-from boxwright.local.control_plane import API_SERVER, CONTROLLER_MANAGER, ETCD, ControlPlane
+from boxwright.local.control_plane import STOP_ORDER, ControlPlane
 from boxwright.local.home import default_cache
 from boxwright.local.processes import Processes
 from boxwright.local.programs import ensure_programs
@@ -17,8 +17,17 @@ def control_plane():
             plane.start()
             yield Kubernetes(home, plane)
         finally:
-            for name in (CONTROLLER_MANAGER, API_SERVER, ETCD):
+            for name in STOP_ORDER:
                 processes.stop(name)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A whole local cluster with the nodes node-1 and node-2."""
+    from tests.support.whole_cluster import whole_cluster  # Slow to load, and most tests do without.
+
+    with whole_cluster(nodes=2) as started:
+        yield started
 
 
 @pytest.fixture

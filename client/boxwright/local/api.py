@@ -14,9 +14,9 @@ Object = dict[str, Any]
 
 class AdminApi:
     def __init__(self, server: str, pki: Path) -> None:
-        tls = ssl.create_default_context(cafile=pki / "ca.crt")
-        tls.load_cert_chain(pki / "admin.crt", pki / "admin.key")
-        self.http = httpx.Client(base_url=server, verify=tls, trust_env=False, timeout=120)
+        self.tls = ssl.create_default_context(cafile=pki / "ca.crt")
+        self.tls.load_cert_chain(pki / "admin.crt", pki / "admin.key")
+        self.http = httpx.Client(base_url=server, verify=self.tls, trust_env=False, timeout=120)
         self._resources: dict[tuple[str, str], str] = {}
 
     def answers(self, path: str) -> bool:

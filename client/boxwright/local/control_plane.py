@@ -17,6 +17,7 @@ from boxwright.local.processes import Component, Processes
 
 SYSTEM_NAMESPACE = "boxwright-system"
 ETCD, API_SERVER, CONTROLLER_MANAGER = "etcd", "kube-apiserver", "kube-controller-manager"
+STOP_ORDER = (CONTROLLER_MANAGER, API_SERVER, ETCD)
 
 # Sockets in the components' private working folder keep other local users out. They are named relative to it, since
 # a socket's path may be only 107 bytes long. etcd insists on a port.
@@ -49,10 +50,14 @@ class ControlPlane:
 
     def start(self) -> None:
         self.write_kubeconfig(self._home.kubeconfig, self._certificate_user("admin"))
-        self._processes.ensure(self._etcd())
-        self._processes.ensure(self._api_server())
+        etcd, api_server, controller_manager = self.components()
+        self._processes.ensure(etcd)
+        self._processes.ensure(api_server)
         self._install()
-        self._processes.ensure(self._controller_manager())
+        self._processes.ensure(controller_manager)
+
+    def components(self) -> list[Component]:
+        return [self._etcd(), self._api_server(), self._controller_manager()]
 
     def register_node(self, name: str) -> Object:
         architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
@@ -70,6 +75,12 @@ class ControlPlane:
             spec["boundObjectRef"] = {"apiVersion": "v1", "kind": "Node", "name": node}
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
         return str(self.api.create(path, {"spec": spec})["status"]["token"])
+
+    def accepts(self, token: str, audience: str | None = None) -> bool:
+        review = {"spec": {"token": token, "audiences": [audience] if audience else []}}
+        return bool(
+            self.api.create("/apis/authentication.k8s.io/v1/tokenreviews", review)["status"].get("authenticated")
+        )
 
     def write_kubeconfig(self, path: Path, user: Object) -> Path:
         cluster = {"server": self.server, "certificate-authority-data": self._encoded("ca.crt")}
@@ -97,9 +108,7 @@ class ControlPlane:
         for manifest in manifests:
             self.api.apply(manifest)
         for crd in (manifest["spec"] for manifest in manifests if manifest["kind"] == "CustomResourceDefinition"):
-            self._processes.wait_for(
-                partial(self._serves, crd), f"{crd['names']['kind']} is not served", depends_on=API_SERVER
-            )
+            self._processes.wait_for(partial(self._serves, crd), f"{crd['names']['kind']} is not served", API_SERVER)
 
     def _serves(self, crd: Object) -> bool:
         group, plural = f"/apis/{crd['group']}/{crd['versions'][0]['name']}", crd["names"]["plural"]
@@ -141,7 +150,9 @@ class ControlPlane:
             "shutdown-watch-termination-grace-period": "1s",  # Or an open watch holds up a stop for a minute.
             "profiling": "false",
         }
-        return Component(API_SERVER, self._command(API_SERVER, flags), partial(self.api.answers, "/readyz"))
+        return Component(
+            API_SERVER, self._command(API_SERVER, flags), partial(self.api.answers, "/readyz"), needs=[ETCD]
+        )
 
     def _controller_manager(self) -> Component:
         kubeconfig = self._home.private("credentials") / f"{CONTROLLER_MANAGER}.kubeconfig"

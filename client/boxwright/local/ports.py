@@ -22,6 +22,11 @@ def port_for(component: str, home: Home, processes: Processes) -> int:
     return port
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex((LOOPBACK, port)) == 0
+
+
 def _try_binding(port: int) -> int:
     with socket.create_server((LOOPBACK, port)) as server:
         return int(server.getsockname()[1])

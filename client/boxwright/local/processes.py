@@ -29,6 +29,8 @@ class Component:
     environment: Mapping[str, str] = field(default_factory=dict)
     reads: Sequence[Path] = ()
     """Files that it reads only as it starts: it is restarted when they change."""
+    needs: Sequence[str] = ()
+    """Components without which it will never be ready."""
 
     def fingerprint(self) -> str:
         inputs = [*self.command, *self.environment.items(), *(path.read_text() for path in self.reads)]
@@ -49,6 +51,9 @@ class Processes:
         record = self._read(name)
         return int(record["pid"]) if record and _birth(int(record["pid"])) == record["birth"] else None
 
+    def started_at(self, name: str) -> float:
+        return self._record(name).stat().st_mtime
+
     def ensure(self, *components: Component) -> None:
         """Start those that do not run as described, all at once, and wait until each is ready."""
         for component in components:
@@ -56,21 +61,22 @@ class Processes:
                 self.stop(component.name)
                 self._start(component)
         for component in components:
-            self.wait_for(component.is_ready, f"{component.name} is not ready", depends_on=component.name)
+            self.wait_for(component.is_ready, f"{component.name} is not ready", component.name, *component.needs)
 
-    def wait_for(self, condition: Callable[[], bool], complaint: str, *, depends_on: str) -> None:
+    def wait_for(self, condition: Callable[[], bool], complaint: str, name: str, *needs: str) -> None:
+        """Wait for something that the component `name` brings about, for as long as it and those it needs live."""
         started = time.monotonic()
-        while self.pid(depends_on):
+        while not (dead := [each for each in (*needs, name) if not self.pid(each)]):
             if condition():
                 return
             waited = time.monotonic() - started
             if waited > START_SECONDS:
-                raise self.failure(depends_on, f"{complaint} after {START_SECONDS} seconds")
+                raise self._failure(name, f"{complaint} after {START_SECONDS} seconds")
             # Asking often would slow down a machine that is slow already.
             time.sleep(min(0.05 + waited / 20, 2))
-        raise self.failure(depends_on, f"{depends_on} has died")
+        raise self._failure(dead[0], f"{dead[0]} has died")
 
-    def failure(self, name: str, complaint: str) -> LocalClusterError:
+    def _failure(self, name: str, complaint: str) -> LocalClusterError:
         log = self._home.log(name)
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - 8192))

@@ -1,0 +1,31 @@
+"""Messages for people. They go to standard error, which leaves standard output to results."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+
+# Without markup and wrapping, paths, logs and commands to copy come out as they are.
+messages = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+NOTICEABLE_SECONDS = 1
+
+
+@contextmanager
+def step(description: str) -> Iterator[None]:
+    """Show what is going on: with a spinner on a terminal, and elsewhere with a line once it takes a while."""
+    if messages.is_terminal:
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+        with Progress(*columns, console=messages, transient=True) as progress:
+            progress.add_task(description)
+            yield
+    else:
+        announcement = threading.Timer(NOTICEABLE_SECONDS, messages.print, [f"{description}..."])
+        announcement.start()
+        try:
+            yield
+        finally:
+            announcement.cancel()

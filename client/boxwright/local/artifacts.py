@@ -1,0 +1,39 @@
+"""What a cluster needs that is slow to get, and is therefore cached for all homes. Run it to fill the cache."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from boxwright.local.base_image import ensure_base_image
+from boxwright.local.home import default_cache
+from boxwright.local.programs import ensure_programs
+from boxwright.node.kit import ensure_kit
+
+Step = Callable[[str], AbstractContextManager[object]]
+"""Is entered with a description for as long as that work takes."""
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    programs: Path
+    kit: Path
+    base_image: Path
+
+
+def ensure_artifacts(cache: Path, step: Step = nullcontext) -> Artifacts:
+    with ThreadPoolExecutor() as pool:
+        jobs = {
+            "Downloading Kubernetes (first time only)": pool.submit(ensure_programs, cache),
+            "Building the guest kit (first time only)": pool.submit(ensure_kit, cache),
+            "Building the base image (first time only)": pool.submit(ensure_base_image, cache),
+        }
+        for description, job in jobs.items():
+            with step(description):
+                job.result()
+    return Artifacts(*(job.result() for job in jobs.values()))
+
+
+if __name__ == "__main__":
+    ensure_artifacts(default_cache())

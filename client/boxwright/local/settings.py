@@ -1,0 +1,33 @@
+"""The settings that the local cluster gives its components: the user's own, and what only the cluster knows."""
+
+from boxwright.crds.settings import BrokerSettings, Settings, SettingsError
+from boxwright.local.artifacts import Artifacts
+from boxwright.local.errors import LocalClusterError
+from boxwright.local.home import Home
+from boxwright.local.ports import LOOPBACK
+
+BASE_REPOSITORY = "boxwright.local/base"
+DECIDED_HERE = {"broker": "broker", "system_namespace": "systemNamespace"}
+
+
+def user_settings(home: Home) -> Settings:
+    try:
+        settings = Settings.load(home.user_settings) if home.user_settings.exists() else Settings()
+    except SettingsError as error:
+        raise LocalClusterError(str(error)) from error
+    for field, key in DECIDED_HERE.items():
+        if field in settings.model_fields_set:
+            raise LocalClusterError(f"invalid settings in {home.user_settings}: the local cluster sets {key} itself")
+    # Components have another working folder, and the home is what the writer of a relative path has in mind.
+    layouts = {repository: home.root / folder for repository, folder in settings.layouts.items()}
+    kit = settings.node.kit_dir and home.root / settings.node.kit_dir
+    return settings.replace(layouts=layouts, node=settings.node.replace(kit_dir=kit))
+
+
+def complete(settings: Settings, artifacts: Artifacts, broker_port: int) -> Settings:
+    return settings.replace(
+        broker=BrokerSettings(url=f"https://{LOOPBACK}:{broker_port}", host=LOOPBACK, port=broker_port),
+        presets={"base": f"{BASE_REPOSITORY}:latest", **settings.presets},
+        layouts={BASE_REPOSITORY: artifacts.base_image, **settings.layouts},
+        node=settings.node.replace(kit_dir=settings.node.kit_dir or artifacts.kit),
+    )

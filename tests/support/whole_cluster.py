@@ -1,0 +1,49 @@
+"""A test's handle on a cluster that runs boxes, started by the same code as `boxwright up`."""
+
+import signal
+from contextlib import contextmanager
+
+import yaml
+
+from boxwright.local.cluster import LocalCluster
+from boxwright.local.home import default_cache
+from tests.support.cluster import Kubernetes, temporary_home
+
+
+class WholeCluster(Kubernetes):
+    """Components are named operator, node-N, etcd, kube-apiserver and kube-controller-manager."""
+
+    def __init__(self, local, running):
+        super().__init__(local.home, running.control_plane)
+        self.nodes = local.home.nodes()
+        self.state_dir = local.home.node_state
+        self.pid = local.processes.pid
+        self.down = local.down
+        self.up = local.up
+        self._processes = local.processes
+        self._components = {component.name: component for component in running.components}
+
+    def stop(self, name):
+        self._processes.stop(name)
+
+    def kill(self, name):
+        self._processes.stop(name, signal.SIGKILL)
+
+    def start(self, name):
+        """Returns when the component is ready."""
+        self._processes.ensure(self._components[name])
+
+    def log(self, name):
+        return self.home.log(name).read_text(errors="replace")
+
+
+@contextmanager
+def whole_cluster(nodes=1, settings=None):
+    """`settings` is what a user would write in the home's settings.yaml."""
+    with temporary_home() as home:
+        home.user_settings.write_text(yaml.safe_dump(settings or {}))
+        local = LocalCluster(home, default_cache())
+        try:
+            yield WholeCluster(local, local.up(nodes))
+        finally:
+            local.down()
