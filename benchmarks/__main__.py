@@ -1,0 +1,69 @@
+import argparse
+import asyncio
+import json
+import pkgutil
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks import measurements, report
+from tests.support.images import Image, busybox, write_layout
+
+CONTENDERS = {
+    "boxwright": "benchmarks.contenders.boxwright:Boxwright",
+    "boxlite": "benchmarks.contenders.boxlite:BoxLite",
+    "microsandbox": "benchmarks.contenders.microsandbox:Microsandbox",
+}
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure Boxwright beside its peers.")
+    parser.add_argument("--rounds", type=positive, default=20, help="timed creates (default: 20)")
+    parser.add_argument("--idle-boxes", type=positive, default=10, help="boxes to average memory over (default: 10)")
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--json", type=Path, help="also write the figures and their samples to this file")
+    return parser.parse_args()
+
+
+async def measure(arguments: argparse.Namespace, scratch: Path) -> report.Report:
+    rows = {
+        "Create to first command, ms": (measurements.first_command_ms, arguments.rounds),
+        "Each further idle box, MiB": (measurements.idle_box_mib, arguments.idle_boxes),
+    }
+    layout = write_layout(scratch / "image", Image([busybox()], env=["PATH=/bin"], cmd=["sleep", "infinity"])).folder
+    samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    versions = {}
+    # One at a time, so that no peer shares the machine with our control plane.
+    for key in arguments.only:
+        (scratch / key).mkdir()
+        contender = pkgutil.resolve_name(CONTENDERS[key])(scratch / key, layout)
+        try:
+            print(f"{contender.name}: starting", flush=True)
+            await contender.start()
+            for row, (measurement, count) in rows.items():
+                print(f"{contender.name}: {row}", flush=True)
+                samples[row][contender.name] = await measurement(contender, count)
+            versions[contender.name] = contender.version()
+        finally:
+            await contender.stop()
+    return report.summarise(samples, versions)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    measurements.adopt_orphans()
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+        Path(scratch).chmod(0o711)  # VMMs run as other users.
+        figures = asyncio.run(measure(arguments, Path(scratch)))
+    report.show(figures)
+    if arguments.json:
+        arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
+
+
+main()

@@ -1,0 +1,39 @@
+"""One adapter a product. All get the same image and size, and otherwise keep their defaults."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Generic, TypeVar
+
+CPUS = 1
+MEMORY_MIB = 512
+# Each product gets the image from a folder. No registry has this name.
+IMAGE = "boxwright.local/bench"
+
+Box = TypeVar("Box")
+
+
+class Contender(ABC, Generic[Box]):
+    name: str
+
+    def __init__(self, folder: Path, layout: Path) -> None:
+        """It keeps its state in `folder`, and loads the image from the OCI layout `layout`."""
+        self.folder = folder
+        self.layout = layout
+
+    @abstractmethod
+    def version(self) -> str: ...
+
+    @abstractmethod
+    async def start(self) -> None: ...
+
+    @abstractmethod
+    async def create_and_run(self, name: str, command: list[str]) -> tuple[Box, str]:
+        """Create a box, and return it with its first command's output as soon as that has finished."""
+
+    @abstractmethod
+    async def remove(self, box: Box) -> None:
+        """Return when the box is gone."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Leave no process behind, also after a start that failed."""

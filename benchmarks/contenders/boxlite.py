@@ -1,0 +1,30 @@
+from importlib.metadata import version
+
+import boxlite
+
+from benchmarks.contenders import CPUS, MEMORY_MIB, Contender
+
+
+class BoxLite(Contender[boxlite.SimpleBox]):
+    name = "BoxLite"
+    _runtime = None
+
+    def version(self) -> str:
+        return version("boxlite")
+
+    async def start(self) -> None:
+        self._runtime = boxlite.Boxlite(boxlite.Options(home_dir=str(self.folder)))
+
+    async def create_and_run(self, name: str, command: list[str]) -> tuple[boxlite.SimpleBox, str]:
+        box = boxlite.SimpleBox(
+            rootfs_path=str(self.layout), cpus=CPUS, memory_mib=MEMORY_MIB, name=name, runtime=self._runtime
+        )
+        await box.start()
+        return box, (await box.exec(*command)).stdout
+
+    async def remove(self, box: boxlite.SimpleBox) -> None:
+        await box.__aexit__(None, None, None)
+
+    async def stop(self) -> None:
+        if self._runtime:
+            await self._runtime.shutdown()
