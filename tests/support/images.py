@@ -9,7 +9,6 @@ import gzip
 import hashlib
 import io
 import json
-import platform
 import posixpath
 import struct
 import subprocess
@@ -17,7 +16,8 @@ import tarfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-HOST_ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+from boxwright.registry.manifests import HOST_ARCHITECTURE
+
 MTIME = 1_600_000_000
 
 OCI_TYPES = {

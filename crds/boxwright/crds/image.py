@@ -61,13 +61,16 @@ class ImageStatus(Status):
     size: str | None = Field(None, description="Its unpacked size, such as 1.4Gi.")
     used_by: list[str] = Field(
         default_factory=list,
-        description=f"Up to {USERS_LISTED} boxes of this namespace that name it, or that run one of its versions.",
+        description=f"Up to {USERS_LISTED} boxes that name it or run one of its versions.",
     )
     used_by_count: int = Field(0, description="How many boxes use it. For a preset, that is in all namespaces.")
 
     @property
     def current(self) -> ImageVersion | None:
         return self.versions[0] if self.digest and self.versions else None
+
+    def has_had(self, image: ResolvedImage | ImageVersion) -> bool:
+        return any((each.repository, each.digest) == (image.repository, image.digest) for each in self.versions)
 
 
 class Image(Resource):
@@ -88,3 +91,11 @@ class Image(Resource):
 
     spec: ImageSpec = Field(description="Which image it stands for.")
     status: ImageStatus = Field(default_factory=ImageStatus, description="What that is at present.")
+
+    @property
+    def pinned_reference(self) -> str | None:
+        """`repository@digest` of the newest version, unless the spec now asks for another look-up."""
+        if not self.status.versions or self.status.refresh_token != self.spec.refresh_token:
+            return None
+        newest = self.status.versions[0]
+        return f"{newest.repository}@{newest.digest}" if newest.reference == self.spec.reference else None

@@ -1,6 +1,7 @@
 """The parts of OCI and Docker manifests that matter here. Their bytes come from strangers, so all is validated."""
 
 import hashlib
+import platform
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -10,6 +11,7 @@ from pydantic.alias_generators import to_camel
 from boxwright.registry.errors import Reason, RegistryError
 from boxwright.registry.references import DIGEST
 
+HOST_ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 OCI_CONFIG = "application/vnd.oci.image.config.v1+json"
 DOCKER_CONFIG = "application/vnd.docker.container.image.v1+json"

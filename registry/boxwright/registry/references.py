@@ -30,6 +30,10 @@ class Reference:
     def repository(self) -> str:
         return f"{self.host}/{self.path}" if self.host else self.path
 
+    @property
+    def version(self) -> str:
+        return self.digest or self.tag or "latest"
+
     def under(self, host: str, prefix: str = "") -> "Reference":
         """The same name in a registry, or in one folder of it."""
         host = normalize_host(host)

@@ -201,7 +201,7 @@ spec:
                 description: Its unpacked size, such as 1.4Gi.
                 type: string
               usedBy:
-                description: Up to 20 boxes of this namespace that name it, or that run one of its versions.
+                description: Up to 20 boxes that name it or run one of its versions.
                 type: array
                 items:
                   type: string

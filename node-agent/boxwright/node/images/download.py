@@ -28,15 +28,16 @@ class Download:
     layers: list[Descriptor]
 
 
+def size_of(layers: list[Descriptor]) -> int:
+    return sum({layer.digest: layer.size for layer in layers}.values())
+
+
 async def download(
     source: ImageSource, digest: str, scratch: Path, known_layers: Sequence[Path], progress: Progress
 ) -> Download:
     """`known_layers` are folders of layers, named by digest, that need not be fetched again."""
     if source.layout is not None:
-        local = _open_layout(source.layout, digest)
-        total = sum(layer.size for layer in local.layers)
-        progress(total, total)
-        return local
+        return _open_layout(source.layout, digest)
 
     def attempt(endpoint: Endpoint) -> Awaitable[Download]:
         return _fetch(endpoint, digest, scratch / "download", known_layers, progress)
@@ -49,7 +50,7 @@ async def _fetch(
 ) -> Download:
     content = verified(await skopeo.read_manifest(endpoint, digest), digest)
     _, layers = parse_document(Manifest, content).image_parts()
-    total = sum({layer.digest: layer.size for layer in layers}.values())
+    total = size_of(layers)
     check_size(total)
     _seed_layout(layout, layers, known_layers)
     await supervised(skopeo.copy_image(endpoint, digest, layout), _follow(endpoint, layout, total, progress))

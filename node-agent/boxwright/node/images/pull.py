@@ -8,7 +8,7 @@ from typing import Any
 from boxwright.crds.box import ResolvedImage
 from boxwright.crds.image_source import ImageSource
 from boxwright.linux.files import publish
-from boxwright.node.images.download import Progress, download
+from boxwright.node.images.download import Progress, download, size_of
 from boxwright.node.images.folders import remove
 from boxwright.node.images.limits import supervised, watch_free_space, watch_size, watch_time
 from boxwright.node.images.pack import pack
@@ -31,7 +31,12 @@ async def pull(
     async def fill_draft() -> None:
         fetched = await download(source, image.manifest_digest, scratch, known_layers, progress)
         config = await supervised(pack(fetched, work, draft / DISK), watch_size(work), watch_time())
-        record = Record(repository=image.repository, manifest_digest=image.manifest_digest, config=config)
+        record = Record(
+            repository=image.repository,
+            manifest_digest=image.manifest_digest,
+            download_size=size_of(fetched.layers),
+            config=config,
+        )
         (draft / RECORD).write_text(record.model_dump_json())
         if source.layout is None:  # The image's next version will share most of them.
             for digest in {layer.digest for layer in fetched.layers}:

@@ -74,10 +74,7 @@ class ImageStore:
         return set(self._pins)
 
     def reports(self) -> list[ImageReport]:
-        held = [
-            ImageReport(repository=each.repository, manifest_digest=each.manifest_digest, state="Ready", size=each.size)
-            for each in self._images.values()
-        ]
+        held = [image.report for image in self._images.values()]
         return held + [report for folder, report in self._unfinished.items() if folder not in self._images]
 
     async def evict(self, in_use: Callable[[], set[Path]]) -> None:

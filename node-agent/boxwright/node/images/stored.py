@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from boxwright.crds.node_report import ImageReport
+
 DISK = "image.erofs"
 LAYERS = "layers"
 RECORD = "image.json"
@@ -24,16 +26,15 @@ class ImageConfig(BaseModel, frozen=True):
 class Record(BaseModel, frozen=True):
     repository: str
     manifest_digest: str
+    download_size: int
     config: ImageConfig
 
 
 @dataclass(frozen=True)
 class StoredImage:
     folder: Path
-    repository: str
-    manifest_digest: str
     config: ImageConfig
-    size: int  # Of the disk, in bytes.
+    report: ImageReport
 
     @property
     def disk(self) -> Path:
@@ -42,4 +43,20 @@ class StoredImage:
     @classmethod
     def load(cls, folder: Path) -> "StoredImage":
         record = Record.model_validate_json((folder / RECORD).read_bytes())
-        return cls(folder, record.repository, record.manifest_digest, record.config, (folder / DISK).stat().st_size)
+        report = ImageReport(
+            repository=record.repository,
+            manifest_digest=record.manifest_digest,
+            state="Ready",
+            bytes_done=record.download_size,
+            bytes_total=record.download_size,
+            size=(folder / DISK).stat().st_size,
+        )
+        return cls(folder, record.config, report)
+
+    @property
+    def repository(self) -> str:
+        return self.report.repository
+
+    @property
+    def manifest_digest(self) -> str:
+        return self.report.manifest_digest
