@@ -31,7 +31,7 @@ _FAILURES = [
     (r"toomanyrequests: |too many requests", Reason.UNREACHABLE, "the registry limits requests"),
     (r"(status|code|HTTP):? 5\d\d\b", Reason.UNREACHABLE, "the registry has a fault"),
     (
-        r"unauthorized: |denied: |invalid username/password|credentials are invalid|(status|code|HTTP):? 40[13]\b",
+        r"unauthorized: |denied: |invalid username/password|getting username|(status|code|HTTP):? 40[13]\b",
         Reason.UNAUTHORIZED,
         "the registry refused access",
     ),
@@ -141,7 +141,7 @@ def _basic_token(endpoint: Endpoint) -> str:
 
 def explain_failure(endpoint: Endpoint, stderr: str) -> RegistryError:
     """Only our own words and the network's reach users: what a server sent may echo a password or an internal page."""
-    logged = stderr.rpartition("level=fatal")[2] if "credentials are invalid" not in stderr else stderr
+    logged = stderr.rpartition("level=fatal")[2].replace(endpoint.repository, "")  # A name may look like an error.
     for pattern, reason, explanation in _FAILURES:
         if re.search(pattern, logged, re.IGNORECASE):
             if reason is Reason.UNAUTHORIZED and endpoint.username is None:
