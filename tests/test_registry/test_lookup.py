@@ -85,7 +85,7 @@ async def test_an_image_for_another_system(registry, endpoint, tmp_path):
     ],
 )
 async def test_each_failure_names_its_cause(endpoint, change, reason, hint):
-    error = await failure(endpoint.replace(**change))
+    error = await failure(endpoint.replace(**change), version="denied")
     assert error.reason is reason
     assert hint in error.message
 
@@ -146,6 +146,27 @@ async def test_what_a_server_says_never_reaches_the_user(status, reason):
         error = await failure(Endpoint(host=f"127.0.0.1:{server.port}", path="app", transport="http"))
     assert error.reason is reason
     assert "hunter2" not in error.message
+
+
+@pytest.mark.parametrize("refusal", [401, 403])
+async def test_a_registry_that_hands_out_tokens(layout, refusal):
+    async def answer(request):
+        given = request.headers.get("Authorization")
+        if request.path == "/token":
+            is_known = given == "Basic " + base64.b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
+            return web.json_response({"token": "pass"}) if is_known else web.Response(status=refusal)
+        if given != "Bearer pass":
+            return web.Response(status=401, headers={"WWW-Authenticate": f'Bearer realm="http://{request.host}/token"'})
+        return web.Response(body=layout.blob(layout.digest).read_bytes())
+
+    async with RawTestServer(answer, host="127.0.0.1") as server:
+        anonymous = Endpoint(host=f"127.0.0.1:{server.port}", path="app", transport="http")
+        known = anonymous.replace(username=USERNAME, password=PASSWORD)
+        assert (await look_up(ImageSource(endpoints=[known]), "1")).digest == layout.digest
+        await skopeo.check_login(known)
+        for refused in (anonymous, known.replace(password="wrong")):
+            assert (await failure(refused)).reason is Reason.UNAUTHORIZED
+        assert "another digest" in (await failure(known, version="sha256:" + "0" * 64)).message
 
 
 async def test_checking_a_login(endpoint, unused_port):

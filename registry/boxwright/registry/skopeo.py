@@ -19,6 +19,7 @@ COPY_TAG = "image"
 LOOKUP_SECONDS = 30.0
 INHERITED_VARIABLES = {"PATH", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}
 
+_STATUS = r"(status|code|HTTP|from registry):? "
 # skopeo has one exit code for everything, so its words decide. The first match wins.
 _FAILURES = [
     (r"x509: ", Reason.BAD_CERTIFICATE, "the registry's certificate is not trusted; give its CA in a RegistryLogin"),
@@ -29,13 +30,13 @@ _FAILURES = [
     ),
     (r"dial tcp |pinging container registry |connection reset", Reason.UNREACHABLE, "the registry does not answer"),
     (r"toomanyrequests: |too many requests", Reason.UNREACHABLE, "the registry limits requests"),
-    (r"(status|code|HTTP):? 5\d\d\b", Reason.UNREACHABLE, "the registry has a fault"),
+    (rf"{_STATUS}5\d\d\b", Reason.UNREACHABLE, "the registry has a fault"),
     (
-        r"unauthorized: |denied: |invalid username/password|getting username|(status|code|HTTP):? 40[13]\b",
+        rf"unauthorized|denied|authentication required|invalid username|getting username|{_STATUS}40[13]\b",
         Reason.UNAUTHORIZED,
         "the registry refused access",
     ),
-    (r"(manifest|name) unknown|not found|(status|code|HTTP):? 404\b", Reason.NOT_FOUND, "there is no such image"),
+    (rf"(manifest|name) unknown|not found|{_STATUS}404\b", Reason.NOT_FOUND, "there is no such image"),
 ]
 
 Result = TypeVar("Result")
@@ -141,7 +142,8 @@ def _basic_token(endpoint: Endpoint) -> str:
 
 def explain_failure(endpoint: Endpoint, stderr: str) -> RegistryError:
     """Only our own words and the network's reach users: what a server sent may echo a password or an internal page."""
-    logged = stderr.rpartition("level=fatal")[2].replace(endpoint.repository, "")  # A name may look like an error.
+    logged = stderr.rpartition("level=fatal")[2]
+    logged = re.sub(rf"\S*{re.escape(endpoint.repository)}\S*|manifest \S+ in ", "", logged)  # Names may mislead.
     for pattern, reason, explanation in _FAILURES:
         if re.search(pattern, logged, re.IGNORECASE):
             if reason is Reason.UNAUTHORIZED and endpoint.username is None:
@@ -157,7 +159,7 @@ def explain_failure(endpoint: Endpoint, stderr: str) -> RegistryError:
 def _known_cause(logged: str) -> str:
     causes = (
         r"connection (refused|reset)|no such host|i/o timeout|network is unreachable|no route to host|unexpected EOF"
-        r"|no space left on device|digest did not match|blob unknown|(status|code|HTTP):? \d{3}\b"
+        r"|no space left on device|digest did not match|blob unknown"
         r"|certificate (signed by unknown authority|has expired or is not yet valid|is valid for [\w.*, -]{1,200})"
     )
     found = re.search(causes, logged, re.IGNORECASE)
