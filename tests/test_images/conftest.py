@@ -17,8 +17,10 @@ def registry(tmp_path_factory):
 
 
 @pytest.fixture
-def store(tmp_path):
-    return ImageStore(tmp_path / "store", 1 << 40, lambda: None)
+async def store(tmp_path):
+    opened = ImageStore(tmp_path / "store", 1 << 40, lambda: None)
+    yield opened
+    await opened.settle()
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ async def cache(store, publish):
     for name in ("old", "new"):
         images[name] = publish(Image([[file(name)]]), name=name)
         folders[name] = (await store.ensure(images[name], source_of(images[name]))).folder
+    await store.settle()
     for name in ("old/a", "old/b", "new/a"):
         folders[name] = folders[name[:3]] / "templates" / name[4:]
         folders[name].mkdir(parents=True)
@@ -72,3 +73,4 @@ async def test_an_evicted_image_is_pulled_again(cache):
     store, image = cache.open(0), cache.images["old"]
     await store.evict(set)
     assert (await store.ensure(image, source_of(image))).disk.exists()
+    await store.settle()

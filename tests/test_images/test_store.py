@@ -73,6 +73,7 @@ async def test_simultaneous_requests_share_one_pull_and_later_ones_need_no_sourc
     assert others == [first] * 9
     assert len(downloads(registry, "shared")) == 2  # The config and the layer.
     assert await store.ensure(image, None) == store.get(image) == first
+    await store.settle()
     assert list(first.folder.parent.iterdir()) == [first.folder]
 
 
@@ -135,6 +136,7 @@ async def test_a_new_version_reuses_layers_of_its_own_repository_only(store, pub
 async def test_a_restart_keeps_images_and_sweeps_what_was_unfinished(store, tmp_path):
     image, source = from_layout(write_layout(tmp_path / "layout", Image([noise(10)], cmd=["run"])))
     stored = await store.ensure(image, source)
+    await store.settle()
     for leftover in (stored.folder.parent / ".half/rootfs", stored.folder / "templates/.half"):
         leftover.mkdir(parents=True)
     (stored.folder / "templates/whole").mkdir()

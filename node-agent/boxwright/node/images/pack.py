@@ -61,10 +61,11 @@ async def pack(image: Download, work: Path, disk: Path) -> ImageConfig:
         capabilities=["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP", "SYS_ADMIN"],
     )
     await _remove_overlay_whiteouts(work / "rootfs")
+    disk.touch()
     await _confined(
         # DAX maps whole blocks, so no file may have its tail inside its inode.
-        ["mkfs.erofs", "--quiet", "-Enoinline_data", "--preserve-mtime", f"/out/{disk.name}", "rootfs"],
-        *("--ro-bind", work, "/work", "--bind", disk.parent, "/out"),
+        ["mkfs.erofs", "--quiet", "-Enoinline_data", "--preserve-mtime", "/disk", "rootfs"],
+        *("--ro-bind", work, "/work", "--bind", disk, "/disk"),
         # Without SYS_ADMIN it cannot see trusted.* attributes, which would steer the guest's overlay.
         capabilities=["DAC_OVERRIDE"],
     )

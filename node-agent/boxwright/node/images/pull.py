@@ -1,7 +1,7 @@
 """One pull, from nothing to a published folder."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,6 @@ from boxwright.crds.box import ResolvedImage
 from boxwright.crds.image_source import ImageSource
 from boxwright.linux.files import publish
 from boxwright.node.images.download import Progress, download, size_of
-from boxwright.node.images.folders import remove
 from boxwright.node.images.limits import supervised, watch_free_space, watch_size, watch_time
 from boxwright.node.images.pack import pack
 from boxwright.node.images.stored import DISK, LAYERS, RECORD, Record
@@ -25,7 +24,7 @@ async def pull(
     known_layers: Sequence[Path],
     progress: Progress,
 ) -> None:
-    """However this ends, `folder` is whole or absent, and `scratch` is gone."""
+    """However this ends, `folder` is whole or absent. The caller removes `scratch`."""
     draft, work = scratch / "draft", scratch / "work"
 
     async def fill_draft() -> None:
@@ -46,16 +45,15 @@ async def pull(
         for path in (scratch, work, draft, draft / LAYERS):
             path.mkdir(mode=0o700)
         await supervised(fill_draft(), watch_free_space(scratch))
-        await _finish(asyncio.gather(asyncio.to_thread(publish, draft, folder), remove(work)))
+        await uninterrupted(asyncio.to_thread(publish, draft, folder))
     except OSError as error:
         raise RegistryError(Reason.PULL_FAILED, f"the node could not store the image: {error}") from error
-    finally:
-        await _finish(asyncio.ensure_future(remove(scratch)))
 
 
-async def _finish(step: asyncio.Future[Any]) -> None:
+async def uninterrupted(step: Coroutine[Any, Any, None]) -> None:
     """Hold a cancellation back until the step has ended."""
+    task = asyncio.create_task(step)
     try:
-        await asyncio.shield(step)
+        await asyncio.shield(task)
     finally:
-        await asyncio.wait([step])
+        await asyncio.wait([task])

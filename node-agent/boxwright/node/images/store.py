@@ -17,7 +17,7 @@ from boxwright.crds.image_source import ImageSource
 from boxwright.crds.node_report import ImageReport
 from boxwright.node.images.eviction import may_remove, survey
 from boxwright.node.images.folders import REMOVE, remove
-from boxwright.node.images.pull import pull
+from boxwright.node.images.pull import pull, uninterrupted
 from boxwright.node.images.stored import LAYERS, TEMPLATES, StoredImage
 from boxwright.registry.errors import RegistryError
 
@@ -36,6 +36,7 @@ class ImageStore:
         self._unfinished: dict[Path, ImageReport] = {}
         self._pins: Counter[Path] = Counter()
         self._pulls: SharedTasks[Path, tuple[ImageSource, RegistryError] | None] = SharedTasks()
+        self._removals: set[asyncio.Task[None]] = set()
         self._evicting = asyncio.Lock()
 
     def folder_of(self, image: ResolvedImage) -> Path:
@@ -91,6 +92,10 @@ class ImageStore:
                     self._on_change()
                     await remove(doomed)
 
+    async def settle(self) -> None:
+        """Wait until finished pulls have cleaned up after themselves."""
+        await asyncio.gather(*self._removals)
+
     async def _pull(self, image: ResolvedImage, source: ImageSource) -> tuple[ImageSource, RegistryError] | None:
         """Return a failure with the source that it came from."""
         folder = self.folder_of(image)
@@ -103,18 +108,27 @@ class ImageStore:
 
         # A manifest can name any digest, so taking layers from other repositories would leak private ones.
         known_layers = [each.folder / LAYERS for each in self._images.values() if each.repository == image.repository]
-        outcome = None
+        scratch, outcome = self._scratch_name(), None
         progress(0, 0)
         try:
-            await pull(image, source, folder, self._scratch_name(), known_layers, progress)
+            await pull(image, source, folder, scratch, known_layers, progress)
         except RegistryError as error:
             outcome = report.replace(state="Failed", message=error.message)
             return source, error
         finally:
             if folder.exists():  # Also when cancelled at the last moment.
                 self._images[folder] = StoredImage.load(folder)
+                self._remove_later(scratch)
+            else:
+                await uninterrupted(remove(scratch))
             self._report(folder, outcome)
         return None
+
+    def _remove_later(self, scratch: Path) -> None:
+        """Deleting the unpacked files takes a tenth as long as the pull, and no box need wait for that."""
+        removal = asyncio.create_task(remove(scratch))
+        self._removals.add(removal)
+        removal.add_done_callback(self._removals.discard)
 
     def _report(self, folder: Path, report: ImageReport | None) -> None:
         previous = self._unfinished.pop(folder, None)
