@@ -9,7 +9,8 @@ from boxwright.crds.schema import Rule, exactly_one
 from boxwright.crds.units import Duration, FileMode, int_or_string
 
 # The kernel takes no NUL in an argument or a variable, and at most 128 KiB for each.
-Argument = Annotated[str, Field(max_length=128_000, pattern=r"^[^\x00]*$")]
+LONGEST_ARGUMENT = 128_000
+Argument = Annotated[str, Field(max_length=LONGEST_ARGUMENT, pattern=r"^[^\x00]*$")]
 Command = Annotated[list[Argument], Field(max_length=1024)]
 AbsolutePath = Annotated[
     str,
@@ -66,7 +67,7 @@ class ValueFrom(Model):
 class EnvVar(Model):
     rules = (Rule("!(has(self.value) && has(self.valueFrom))", "set value or valueFrom, not both"),)
 
-    name: str = Field(max_length=256, pattern=r"^[^=\s\x00]+$", description="The variable's name.")
+    name: str = Field(max_length=256, pattern=r"^[^=\x00-\x20]+$", description="The variable's name.")
     value: Argument | None = Field(
         None, description="Its value, taken literally. Quote one that looks like a number or a boolean."
     )

@@ -15,6 +15,7 @@ R = TypeVar("R", bound=Resource)
 
 _APPLY = "application/apply-patch+yaml"
 _MERGE = "application/merge-patch+json"
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _ATTEMPTS = 8
 
 
@@ -71,6 +72,11 @@ class Cluster:
         answer = await self.connection.call("GET", path_of(kind, namespace), selectors(fields, labels))
         return [kind.model_validate(item) for item in json.loads(answer)["items"]]
 
+    async def uids(self, kind: type[Resource]) -> set[str]:
+        """Which objects exist in the whole cluster, at a fraction of the cost of listing them."""
+        answer = await self.connection.call("GET", path_of(kind), accept=_METADATA_ONLY)
+        return {item["metadata"]["uid"] for item in json.loads(answer)["items"] or []}
+
     async def create(self, obj: R) -> R:
         answer = await self.connection.call("POST", path_of(type(obj), obj.namespace), body=obj.manifest())
         return obj.model_validate_json(answer)
@@ -120,7 +126,10 @@ class Cluster:
         return await self._write(obj, write)
 
     async def _write(self, obj: R, write: Callable[[R], Awaitable[R]], guard: bool = False) -> R | None:
-        """Repeats a write that is conditional on the resourceVersion, for as long as the object is the same one."""
+        """Repeats a write that is conditional on the resourceVersion, for as long as the object is the same one.
+
+        Sending the uid would not do: the API server ignores it in a write to the status of a custom resource.
+        """
         current: R | None = obj
         attempts = 1 if guard else _ATTEMPTS
         while current and current.uid == obj.uid:
@@ -143,4 +152,6 @@ class Cluster:
         self, obj: R, body: Any, content_type: str, subresource: str = "", query: Mapping[str, str] | None = None
     ) -> R:
         path = path_of(type(obj), obj.namespace, obj.name) + subresource
-        return obj.model_validate_json(await self.connection.call("PATCH", path, query, body, content_type))
+        return obj.model_validate_json(
+            await self.connection.call("PATCH", path, query, body, content_type=content_type)
+        )

@@ -7,7 +7,6 @@ they convert every body twice.
 import json
 import os
 import re
-import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -37,16 +36,9 @@ def _encode(body: Any) -> bytes:
 class Connection:
     def __init__(self, configuration: Configuration) -> None:
         self._configuration = configuration
+        self._tls = RESTClientObject(configuration).ssl_context
+        self._session = self.new_session()
         self.server: str = configuration.host.rstrip("/")
-        self.tls: ssl.SSLContext = RESTClientObject(configuration).ssl_context
-        self._session = aiohttp.ClientSession(
-            # A TLS handshake costs more than a call, so idle connections are kept for as long as the server does.
-            connector=aiohttp.TCPConnector(ssl=self.tls, keepalive_timeout=85),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=["Accept-Encoding"],
-            headers={"User-Agent": "boxwright"},
-            read_bufsize=_LONGEST_LINE,
-        )
 
     @classmethod
     async def open(cls, kubeconfig: Path | None) -> Self:
@@ -65,47 +57,53 @@ class Connection:
     async def close(self) -> None:
         await self._session.close()
 
-    async def authorization(self) -> str | None:
-        """The Authorization header as of now, or None if a client certificate does the job."""
-        return await self._configuration.get_api_key_with_prefix("BearerToken")
+    def new_session(self) -> aiohttp.ClientSession:
+        """A session that stays logged in to the API server. The caller closes it."""
+        return aiohttp.ClientSession(
+            # A TLS handshake costs more than a call, so idle connections are kept almost as long as the server allows.
+            connector=aiohttp.TCPConnector(ssl=self._tls, keepalive_timeout=85),
+            middlewares=[self._log_in],
+            proxy=self._configuration.proxy,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=["Accept-Encoding"],
+            headers={"User-Agent": "boxwright"},
+            read_bufsize=_LONGEST_LINE,
+        )
+
+    async def _log_in(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        if token := await self._configuration.get_api_key_with_prefix("BearerToken"):
+            request.headers["Authorization"] = token
+        request.server_hostname = self._configuration.tls_server_name
+        return await send(request)
 
     async def call(
-        self, method: str, path: str, query: Mapping[str, str] | None = None, body: Any = None, content_type: str = JSON
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        body: Any = None,
+        *,
+        content_type: str = JSON,
+        accept: str = JSON,
     ) -> bytes:
         data = None if body is None else _encode(body)
-        async with self._request(method, path, query, data, content_type, REQUEST_SECONDS) as response:
+        headers = {"Content-Type": content_type, "Accept": accept}
+        async with self._request(method, path, REQUEST_SECONDS, params=query, data=data, headers=headers) as response:
             return await response.read()
 
     @asynccontextmanager
     async def lines(self, path: str, query: Mapping[str, str], seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
         """A streamed answer, which is given up after `seconds` whatever the server does."""
-        async with self._request("GET", path, query, None, JSON, seconds) as response:
+        async with self._request("GET", path, seconds, params=query) as response:
             yield response.content
 
     @asynccontextmanager
     async def _request(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str] | None,
-        data: bytes | None,
-        content_type: str,
-        seconds: float,
+        self, method: str, path: str, seconds: float, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        headers = {"Content-Type": content_type}
-        if authorization := await self.authorization():
-            headers["Authorization"] = authorization
+        timeout = aiohttp.ClientTimeout(total=seconds)
         try:
-            async with self._session.request(
-                method,
-                self.server + path,
-                params=query,
-                data=data,
-                headers=headers,
-                timeout=aiohttp.ClientTimeout(total=seconds),
-                proxy=self._configuration.proxy,
-                server_hostname=self._configuration.tls_server_name,
-            ) as response:
+            async with self._session.request(method, self.server + path, timeout=timeout, **options) as response:
                 if not response.ok:
                     is_status = response.content_type == JSON
                     message = (await response.json()).get("message") if is_status else await response.text()

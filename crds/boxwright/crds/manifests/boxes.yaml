@@ -190,7 +190,7 @@ spec:
                       description: The variable's name.
                       type: string
                       maxLength: 256
-                      pattern: ^[^=\s\x00]+$
+                      pattern: ^[^=\x00-\x20]+$
                     value:
                       description: Its value, taken literally. Quote one that looks like a number or a boolean.
                       type: string
@@ -364,7 +364,7 @@ spec:
                             description: The variable's name.
                             type: string
                             maxLength: 256
-                            pattern: ^[^=\s\x00]+$
+                            pattern: ^[^=\x00-\x20]+$
                           value:
                             description: Its value, taken literally. Quote one that looks like a number or a boolean.
                             type: string
