@@ -1,0 +1,3 @@
+from boxwright.operator.main import main
+
+main()

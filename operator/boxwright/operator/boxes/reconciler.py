@@ -1,0 +1,190 @@
+"""Takes a Box from its creation to its placement, and says meanwhile what it is waiting for."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from boxwright.crds.box import NODE_FINALIZER, Box, BoxStatus
+from boxwright.crds.core import Node
+from boxwright.crds.image import Image
+from boxwright.crds.registry_login import RegistryLogin
+from boxwright.crds.resource import READY, STALLED, Condition, Key, now, reconciling, settle, stalled
+from boxwright.kube import Cluster, Events, ReconcileQueue
+from boxwright.operator import MANAGER
+from boxwright.operator.boxes.ids import new_id
+from boxwright.operator.boxes.ledger import Ledger
+from boxwright.operator.boxes.placement import Candidate, Obstacle, Reason, place
+from boxwright.operator.images import ImageResolver, Resolution
+from boxwright.operator.view import View
+from boxwright.registry.errors import RegistryError
+
+_QUIET_SECONDS = 1.0  # A quicker look-up is not worth a status write.
+_SOONEST_RETRY, _LATEST_RETRY = 2.5, 30.0
+
+
+class _Lookup(NamedTuple):
+    task: asyncio.Task[Resolution]
+    started: float
+
+
+class BoxReconciler:
+    def __init__(self, cluster: Cluster, view: View, resolver: ImageResolver, events: Events) -> None:
+        self._cluster = cluster
+        self._view = view
+        self._resolver = resolver
+        self._events = events
+        self._ledger = Ledger()
+        self._lookups: dict[Key, _Lookup] = {}
+        self._wanting_a_node: dict[Key, None] = {}  # longest wait first
+        self.queue: ReconcileQueue[Key] = ReconcileQueue(self._reconcile)
+        view.boxes.subscribe(self._box_changed)
+        view.nodes.subscribe(self._node_changed)
+        view.reports.subscribe(lambda _: self._offer_nodes())
+        view.images.subscribe(self._image_changed)
+        view.logins.subscribe(self._login_changed)
+
+    def _box_changed(self, old: Box | None, new: Box | None) -> None:
+        if old and not new:
+            self._forget(old.key)
+            self._release(old)
+        if not new:
+            return
+        if new.status.node_name:
+            self._forget(new.key)
+            if self._ledger.claim(new, new.status.node_name):
+                self._offer_nodes()
+        is_edited = not old or old.metadata.generation != new.metadata.generation
+        if new.deleting or (is_edited and not new.status.node_name):
+            self.queue.add(new.key)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old and not new:
+            for box in self._view.boxes:
+                if box.deleting and box.status.node_name == old.name:
+                    self.queue.add(box.key)
+        if not (old and new and (old.spec, old.metadata.labels) == (new.spec, new.metadata.labels)):
+            self._offer_nodes()
+
+    def _image_changed(self, old: Image | None, new: Image | None) -> None:
+        if (image := new or old) and not (
+            old and new and (old.spec, old.status.digest) == (new.spec, new.status.digest)
+        ):
+            for box in self._view.boxes:
+                if box.spec.image_name == image.name:
+                    self._look_again(box)
+
+    def _login_changed(self, old: RegistryLogin | None, new: RegistryLogin | None) -> None:
+        if login := new or old:
+            for box in self._view.boxes.in_namespace(login.namespace):
+                self._look_again(box)
+
+    def _look_again(self, box: Box) -> None:
+        if not box.status.node_name:
+            self._drop_lookup(box.key)
+            self.queue.add(box.key)
+
+    def _offer_nodes(self) -> None:
+        for key in self._wanting_a_node:
+            self.queue.add(key)
+
+    def _release(self, box: Box) -> None:
+        if self._ledger.release(box):
+            self._offer_nodes()
+
+    def _forget(self, key: Key) -> None:
+        self._wanting_a_node.pop(key, None)
+        self._drop_lookup(key)
+
+    def _drop_lookup(self, key: Key) -> None:
+        if lookup := self._lookups.pop(key, None):
+            lookup.task.cancel()
+
+    async def _reconcile(self, key: Key) -> float | None:
+        box = self._view.boxes.get(key)
+        if box and box.deleting:
+            await self._release_if_node_is_gone(box)
+        if not box or box.deleting or box.status.node_name:
+            return None
+        self._release(box)  # what an earlier pass claimed, if its write failed
+
+        lookup = self._lookups.get(key) or self._start_lookup(box)
+        if not lookup.task.done():
+            if (quiet := lookup.started + _QUIET_SECONDS - time.monotonic()) > 0:
+                return quiet
+            if not box.status.conditions:
+                await self._report(box, reconciling("ResolvingImage", "Asking the registry for the image."))
+            return None
+        del self._lookups[key]
+        try:
+            resolution = lookup.task.result()
+        except RegistryError as error:
+            self._wanting_a_node.pop(key, None)
+            await self._report(box, stalled(error.reason, error.message))
+            return _retry_seconds(box)
+        return await self._place(box, resolution)
+
+    def _start_lookup(self, box: Box) -> _Lookup:
+        """In a task of its own, so that one namespace's silent registry cannot take up the queue's workers."""
+
+        def finished(task: asyncio.Task[Resolution]) -> None:
+            if not task.cancelled():
+                task.exception()  # The box may be gone before anyone reads it, which is nothing to log.
+                self.queue.add(box.key)
+
+        lookup = self._lookups[box.key] = _Lookup(asyncio.create_task(self._resolver.resolve(box)), time.monotonic())
+        lookup.task.add_done_callback(finished)
+        return lookup
+
+    async def _place(self, box: Box, resolution: Resolution) -> float | None:
+        images = {name: image for name in resolution.architectures if (image := resolution.for_architecture(name))}
+        candidates = [
+            Candidate(node, self._view.reports.get(node.name), self._ledger.used(node.name))
+            for node in self._view.nodes
+        ]
+        outcome = place(box, images, candidates)
+        if isinstance(outcome, Obstacle):
+            self._wanting_a_node[box.key] = None
+            if outcome.reason is Reason.ARCHITECTURE:  # which a new push of the tag may mend
+                await self._report(box, stalled(*outcome))
+                return _retry_seconds(box)
+            await self._report(box, reconciling(*outcome))
+            return None
+        self._wanting_a_node.pop(box.key, None)
+        self._ledger.claim(box, outcome.node)  # Nothing was awaited since the choice, so the room is still there.
+        message = f"Placed on {outcome.node}, with {outcome.image.repository}@{outcome.image.digest}."
+        placed = BoxStatus(id=new_id(), node_name=outcome.node, image=outcome.image)
+        if await self._write(box, placed, reconciling("Placed", message)):
+            self._events.normal(box, "Placed", message)
+        return None
+
+    async def _report(self, box: Box, conditions: list[Condition]) -> None:
+        before, after = box.status.condition(READY), conditions[0]
+        if await self._write(box, BoxStatus(), conditions) and not (before and before.reason == after.reason):
+            post = self._events.normal if after.reason == "ResolvingImage" else self._events.warning
+            post(box, after.reason, after.message)
+
+    async def _write(self, box: Box, status: BoxStatus, conditions: list[Condition]) -> bool:
+        """Guarded, so that a stale view can neither place a box twice nor overwrite its node's report."""
+        generation = box.metadata.generation
+        conditions = settle(conditions, box.status.conditions, generation)
+        status = status.replace(observed_generation=generation, conditions=conditions)
+        if status == box.status:
+            return False
+        written = await self._cluster.apply_status(box, status, manager=MANAGER, guard=True)
+        self._view.boxes.wrote(written)
+        return written is not None
+
+    async def _release_if_node_is_gone(self, box: Box) -> None:
+        node = box.status.node_name
+        if not node or NODE_FINALIZER not in box.metadata.finalizers or self._view.nodes.get(Key("", node)):
+            return
+        if await self._cluster.get(Node, node) is None:  # The view may only be behind.
+            await self._cluster.remove_finalizer(box, NODE_FINALIZER)
+            self._events.warning(box, "NodeGone", f"The node {node} no longer exists, so nothing was cleaned up on it.")
+
+
+def _retry_seconds(box: Box) -> float:
+    """Nothing tells us when an image is pushed, so we ask: less often the longer that the box has been stuck."""
+    stuck = box.status.condition(STALLED)
+    since = stuck.last_transition_time if stuck and stuck.holds else None
+    return min(max((now() - since).total_seconds() / 4 if since else 0, _SOONEST_RETRY), _LATEST_RETRY)

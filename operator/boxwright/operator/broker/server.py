@@ -1,0 +1,94 @@
+"""The broker's HTTPS server. `boxwright.crds.broker` describes the exchange."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from aiohttp import web
+
+from boxwright.crds.box import Box
+from boxwright.crds.broker import REFUSED, ROUTE, Refusal, Refused
+from boxwright.crds.image import Image
+from boxwright.crds.resource import Key, Model
+from boxwright.crds.settings import Settings
+from boxwright.kube import Cluster, KubeError
+from boxwright.operator.broker.authority import serving_context
+from boxwright.operator.broker.callers import Callers
+from boxwright.operator.broker.inputs import read_inputs
+from boxwright.operator.images import ImageResolver
+from boxwright.operator.view import Store, View
+from boxwright.registry.errors import RegistryError
+
+Placed = TypeVar("Placed", Box, Image)
+
+
+class BrokerServer:
+    def __init__(self, cluster: Cluster, view: View, settings: Settings, resolver: ImageResolver) -> None:
+        self._cluster = cluster
+        self._view = view
+        self._settings = settings
+        self._resolver = resolver
+        self._callers = Callers(cluster, settings.system_namespace)
+
+    async def run(self) -> None:
+        app = web.Application(middlewares=[_explain_failure])
+        for plural, part, handler in (
+            (Box.plural, "inputs", self._box_inputs),
+            (Box.plural, "source", self._box_source),
+            (Image.plural, "source", self._image_source),
+        ):
+            app.router.add_get(ROUTE.format(namespace="{namespace}", plural=plural, name="{name}", part=part), handler)
+        tls = await serving_context(self._cluster, self._settings)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, self._settings.broker.host, self._settings.broker.port, ssl_context=tls).start()
+            await asyncio.Future()
+        finally:
+            await runner.cleanup()
+
+    async def _box_inputs(self, request: web.Request) -> web.Response:
+        return _answer(await read_inputs(self._cluster, await self._callers_own(request, self._view.boxes)))
+
+    async def _box_source(self, request: web.Request) -> web.Response:
+        box = await self._callers_own(request, self._view.boxes)
+        if box.status.image is None:
+            raise web.HTTPConflict(text=f"the Box {box.key} has no resolved image")
+        return _answer(await self._resolver.source(box.namespace, box.status.image))
+
+    async def _image_source(self, request: web.Request) -> web.Response:
+        image = await self._callers_own(request, self._view.images)
+        if image.status.current is None:
+            raise web.HTTPConflict(text=f"the Image {image.key} is not resolved")
+        return _answer(await self._resolver.source(image.namespace, image.status.current))
+
+    async def _callers_own(self, request: web.Request, store: Store[Placed]) -> Placed:
+        """The object that the request is about, provided that it is placed on the caller's node."""
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        node = await self._callers.node_of(token) if scheme == "Bearer" and token else None
+        if node is None:
+            raise web.HTTPUnauthorized(text="send a node agent's token, bound to its Node, for the audience boxwright")
+        key = Key(request.match_info["namespace"], request.match_info["name"])
+        obj = store.get(key)
+        # The node has its own watch, and may be ahead of ours.
+        if obj is None or obj.metadata.resource_version != request.query.get("resourceVersion"):
+            obj = await self._cluster.get(store.kind, key.name, key.namespace)
+        if obj is None or obj.uid != request.query.get("uid") or obj.status.node_name != node:
+            raise web.HTTPForbidden(text=f"the {store.kind.kind} {key} is not placed on {node}")
+        return obj
+
+
+def _answer(body: Model, status: int = 200) -> web.Response:
+    return web.json_response(text=body.model_dump_json(), status=status)
+
+
+@web.middleware
+async def _explain_failure(
+    request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except (Refused, RegistryError) as error:
+        return _answer(Refusal(reason=error.reason, message=error.message), REFUSED)
+    except KubeError as error:
+        raise web.HTTPServiceUnavailable(text=str(error)) from error

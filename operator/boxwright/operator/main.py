@@ -1,0 +1,59 @@
+"""Puts the operator together, and runs it."""
+
+import argparse
+import asyncio
+import gc
+import logging
+import sys
+from pathlib import Path
+
+import uvloop
+
+from boxwright.crds.settings import Settings, SettingsError
+from boxwright.kube import Cluster, Events, KubeError
+from boxwright.operator import MANAGER
+from boxwright.operator.boxes.reconciler import BoxReconciler
+from boxwright.operator.broker.server import BrokerServer
+from boxwright.operator.feed import Feed
+from boxwright.operator.images import ImageController
+from boxwright.operator.view import View
+
+log = logging.getLogger(__name__)
+
+
+async def operate(settings: Settings) -> None:
+    async with await Cluster.connect() as cluster:
+        view = View()
+        events = Events(cluster, MANAGER)
+        images = ImageController(cluster, view, settings, events)
+        boxes = BoxReconciler(cluster, view, images.resolver, events)
+        broker = BrokerServer(cluster, view, settings, images.resolver)
+        feed = Feed(cluster, view, settings.system_namespace)
+
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(feed.follow())]
+            await feed.filled.wait()
+            tasks += [group.create_task(part.run()) for part in (boxes.queue, images, broker, events)]
+            log.info("Placing boxes, and serving nodes at %s", settings.broker.url)
+
+            async def stop() -> None:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+
+            await feed.run_kopf(on_stop=stop)
+            await stop()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m boxwright.operator", description="Run the Boxwright operator.")
+    parser.add_argument("--settings", type=Path, required=True, metavar="FILE", help="the installation's settings")
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("kopf").setLevel(logging.WARNING)  # It would log a line for every event.
+    gc.freeze()  # Or each full collection walks all the imported code, in the middle of some placement.
+    try:
+        uvloop.run(operate(Settings.load(arguments.settings)))
+    except* (SettingsError, KubeError, OSError) as failures:
+        log.critical("%s", failures.exceptions[0])
+        sys.exit(1)

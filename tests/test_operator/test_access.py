@@ -1,0 +1,160 @@
+"""The shipped roles and admission policies, tried with real ServiceAccounts."""
+
+from contextlib import AsyncExitStack
+
+import pytest
+
+from boxwright.crds.box import NODE_FINALIZER, Box, BoxStatus
+from boxwright.crds.core import ConfigMap, Secret
+from boxwright.crds.node_report import NodeReport
+from boxwright.kube import ApiError, Cluster
+from tests.support.waiting import eventually_async
+
+RBAC = "rbac.authorization.k8s.io"
+EDITS_THAT_RUN_CODE = {
+    "execs": [{"name": "a", "command": ["x"]}],
+    "command": ["x"],
+    "files": [{"path": "/etc/profile", "content": "x"}],
+    "env": None,
+    "readiness": {"command": ["x"]},
+    "user": 0,
+    "workingDir": "/tmp",
+    "imageEnv": False,
+    "security": {"privileged": True},
+    "restartPolicy": "Always",
+}
+
+
+@pytest.fixture
+async def connect():
+    async with AsyncExitStack() as stack:
+
+        async def connect(kubeconfig):
+            return await stack.enter_async_context(await Cluster.connect(kubeconfig))
+
+        yield connect
+
+
+@pytest.fixture
+def user(control_plane, connect, namespace):
+    """Connects as a new user who has a ClusterRole, or else these rules, in the test's namespace."""
+
+    async def user(name, *rules):
+        def apply(version, kind, **fields):
+            control_plane.apply({"apiVersion": version, "kind": kind, "metadata": {"name": name}, **fields}, namespace)
+
+        apply("v1", "ServiceAccount")
+        if rules:
+            apply(f"{RBAC}/v1", "Role", rules=[{"apiGroups": ["boxwright.dev"], **rule} for rule in rules])
+        role = {"apiGroup": RBAC, "kind": "Role" if rules else "ClusterRole", "name": name}
+        account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
+        apply(f"{RBAC}/v1", "RoleBinding", roleRef=role, subjects=[account])
+        session = await connect(control_plane.kubeconfig_for(name, namespace))
+
+        async def is_in_force():
+            return await refusal(session.list(Box, namespace)) is None
+
+        await eventually_async(is_in_force)
+        return session
+
+    return user
+
+
+@pytest.fixture(autouse=True)
+async def policies_in_force(kube, user, namespace):
+    """The API server takes a moment to load new policies, and again to notice a new CRD."""
+    writer = await user("probe", {"resources": ["boxes"], "verbs": ["*"]})
+    box = await kube.create(Box(metadata={"name": "probe", "namespace": namespace}))
+    words = map(str, range(10**6))
+    await eventually_async(lambda: refusal(writer.patch(box, {"spec": {"command": [next(words)]}})))
+
+
+async def refusal(call):
+    try:
+        await call
+    except ApiError as error:
+        return str(error)
+    return None
+
+
+async def test_changing_what_runs_in_a_box_needs_the_right_to_exec(user, namespace):
+    writer = await user("writer", {"resources": ["boxes"], "verbs": ["*"]})
+    box = await writer.create(Box(metadata={"name": "own", "namespace": namespace}, spec={"env": [{"name": "A"}]}))
+
+    for field, value in EDITS_THAT_RUN_CODE.items():
+        message = await refusal(writer.patch(box, {"spec": {field: value}}))
+        assert f"changing spec.{field}" in message
+        assert "boxes/exec" in message
+
+    harmless = {"state": "Stopped", "size": "large", "restartToken": 1}
+    edited = await writer.patch(box, {"metadata": {"labels": {"a": "b"}}, "spec": harmless})
+    assert edited.spec.state == "Stopped"
+
+
+async def test_the_right_to_exec_can_be_given_for_one_box(pool, user):
+    runner = await user(
+        "runner",
+        {"resources": ["boxes"], "verbs": ["*"]},
+        {"resources": ["boxes/exec"], "resourceNames": ["mine"], "verbs": ["create"]},
+    )
+
+    assert (await runner.patch(await pool.box("mine"), {"spec": EDITS_THAT_RUN_CODE})).spec.command == ["x"]
+    assert "boxes/exec" in await refusal(runner.patch(await pool.box("theirs"), {"spec": {"command": ["x"]}}))
+
+
+@pytest.mark.parametrize(("role", "may_edit"), [("view", False), ("edit", True), ("admin", True)])
+async def test_the_standard_roles_cover_boxes_but_not_their_status(pool, user, role, may_edit):
+    session, box = await user(role), await pool.box()
+
+    assert (await refusal(session.patch(box, {"spec": {"command": ["x"]}})) is None) is may_edit
+    assert "forbidden" in await refusal(session.apply_status(box, BoxStatus(node_name="n"), manager="test"))
+
+
+@pytest.fixture
+async def agent(control_plane, connect, pool):
+    node = await pool.node()
+    return node.name, await connect(control_plane.kubeconfig_for("boxwright-node", node=node.name))
+
+
+async def test_a_node_agent_reads_no_secret_and_no_config_map_of_a_user(agent, namespace):
+    _, session = agent
+
+    for kind, name, place in (
+        (Secret, "any", namespace),
+        (ConfigMap, "any", namespace),
+        (Secret, "boxwright-broker-ca", "boxwright-system"),
+    ):
+        assert "forbidden" in await refusal(session.get(kind, name, place))
+
+
+async def test_a_node_agent_reports_on_its_own_boxes_and_does_nothing_else(agent, pool, kube):
+    node, session = agent
+    unplaced = await pool.box("unplaced")
+    theirs = await kube.apply_status(await pool.box("theirs"), BoxStatus(node_name="other"), manager="test")
+    mine = await kube.apply_status(await pool.box("mine"), BoxStatus(node_name=node), manager="test")
+
+    mine = await session.apply_status(mine, BoxStatus(phase="Running"), manager="node")
+    mine = await session.add_finalizer(mine, NODE_FINALIZER)
+    assert (mine.status.phase, mine.metadata.finalizers) == ("Running", [NODE_FINALIZER])
+    mine = await session.remove_finalizer(mine, NODE_FINALIZER)
+
+    def place(box, name):
+        return refusal(session.apply_status(box, BoxStatus(node_name=name), manager="node"))
+
+    assert "placed on its node" in await place(unplaced, node)
+    assert "placed on its node" in await place(theirs, "other")
+    assert "cannot change" in await place(mine, "other")
+    for changes in ({"spec": {"size": "large"}}, {"metadata": {"labels": {"a": "b"}}}):
+        assert "only the status and the finalizers" in await refusal(session.patch(mine, changes))
+
+
+async def test_a_node_agent_writes_only_its_own_lease(agent, control_plane, connect):
+    node, session = agent
+    report = NodeReport(architecture="amd64", vmm="test", budget={"cpus": 1, "memory": 1, "disk": 1})
+    lease = report.lease(node, "boxwright-system")
+
+    await session.delete(lease)
+    assert NodeReport.from_lease(await session.apply(lease, manager="node")) == report
+    assert "its own Lease" in await refusal(session.apply(report.lease("other", "boxwright-system"), manager="node"))
+    unbound = await connect(control_plane.kubeconfig_for("boxwright-node"))
+    assert "bound to its Node" in await refusal(unbound.apply(lease, manager="node"))
