@@ -1,0 +1,102 @@
+"""Process 1 of the VM. Being that, it is the last thing the kernel would kill, and its end is the VM's end."""
+
+import gc
+import os
+import resource
+import socket
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from boxwright.guest import ports, root
+from boxwright.guest.connection import Connection
+from boxwright.guest.files import Files
+from boxwright.guest.processes import Processes
+from boxwright.guest.server import Handler, Server
+from boxwright.guest.workload import Workload
+from boxwright.linux import credentials, mounts, network
+from boxwright.protocol import addresses, codec, messages
+from boxwright.protocol.messages import Done
+
+_AGENT_RESERVE = 8 << 20
+
+
+class Agent:
+    def __init__(self) -> None:
+        memory = _available_memory()
+        self._workload = Workload(memory - _AGENT_RESERVE)
+        self._processes = Processes(self._workload, output_budget=min(memory // 16, 64 << 20))
+
+    def handlers(self) -> dict[type[codec.Message], Handler]:
+        processes, files = self._processes, Files(self._workload)
+        return {
+            messages.Ping: lambda *_: Done(),
+            messages.MountDisk: self._mount_disk,
+            messages.Prepare: self._prepare,
+            messages.Shutdown: self._shut_down,
+            messages.Start: processes.start,
+            messages.Wait: processes.wait,
+            messages.Read: processes.read,
+            messages.Detach: processes.detach,
+            messages.WriteInput: processes.write_input,
+            messages.Resize: processes.resize,
+            messages.Signal: processes.signal,
+            messages.ListProcesses: processes.list,
+            messages.WaitForPort: partial(ports.wait_for_port, self._workload),
+            messages.WriteFile: files.write,
+        }
+
+    def _mount_disk(self, _request: messages.MountDisk, _: Connection) -> Done:
+        self._workload.mount()
+        return Done()
+
+    def _prepare(self, request: messages.Prepare, _: Connection) -> Done:
+        self._workload.prepare(request)
+        return Done()
+
+    def _shut_down(self, request: messages.Shutdown, _: Connection) -> Done:
+        self._processes.stop_restarting()
+        self._workload.shut_down(request.grace)
+        return Done()
+
+
+def main() -> NoReturn:
+    mounts.mount("proc", "/proc")
+    mounts.mount("sysfs", "/sys")
+    mounts.mount("cgroup2", "/sys/fs/cgroup", options="favordynmods")
+    mounts.mount("tmpfs", "/run", options="mode=755")
+    root.mount_image()
+    os.umask(0o022)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (65536, 1048576))
+    resource.setrlimit(resource.RLIMIT_NPROC, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    credentials.forbid_tracing()
+    threading.stack_size(512 << 10)
+    server = Server(_listen(), Agent().handlers())
+
+    # Work done now is done once, in the template, and its memory is shared by every box.
+    codec.prepare_all()
+    gc.collect()
+    gc.freeze()
+    # Threads are about to enter the workload's file tree, where an import would find the user's files.
+    sys.meta_path.clear()
+    server.run()
+
+
+def _listen() -> socket.socket:
+    if os.path.exists("/sys/class/net/eth0"):
+        network.bring_up("eth0", address=addresses.GUEST_ADDRESS, mtu=addresses.MTU)
+        listener = socket.socket()
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        listener.bind((addresses.GUEST_ADDRESS, addresses.PORT))
+    else:
+        listener = socket.socket(socket.AF_VSOCK)
+        listener.bind((socket.VMADDR_CID_ANY, addresses.PORT))
+    listener.listen(1024)
+    return listener
+
+
+def _available_memory() -> int:
+    fields = Path("/proc/meminfo").read_text().split()
+    return int(fields[fields.index("MemAvailable:") + 1]) << 10

@@ -1,0 +1,91 @@
+"""One connection from the host, served by one thread with blocking calls."""
+
+import os
+import select
+import socket
+from collections.abc import Iterable, Iterator
+
+from boxwright.protocol import frames
+from boxwright.protocol.codec import Message, decode, encode
+from boxwright.protocol.errors import ProtocolError
+from boxwright.protocol.frames import Kind
+
+
+class HostGoneError(Exception):
+    """The host closed the connection. Not an OSError, so that it is never taken for a failure of the request."""
+
+
+class Connection:
+    def __init__(self, stream: socket.socket) -> None:
+        self._socket = stream
+        self._reader = open(stream.fileno(), "rb", buffering=4096, closefd=False)  # noqa: SIM115
+        self._bell = os.eventfd(0, os.EFD_CLOEXEC)
+        self._content_pending = False
+        self._queued: list[bytes] = []
+
+    def receive(self) -> Message:
+        kind, payload = self._frame()
+        if kind is not Kind.MESSAGE:
+            raise ProtocolError(f"expected a request, got {kind.name}")
+        message = decode(payload)
+        self._content_pending = getattr(message, "has_content", False)
+        return message
+
+    def content(self) -> Iterator[bytes]:
+        """What remains of the current request's content."""
+        while self._content_pending:
+            kind, payload = self._frame()
+            if kind is not Kind.DATA:
+                raise ProtocolError(f"expected content, got {kind.name}")
+            self._content_pending = bool(payload)
+            if payload:
+                yield payload
+
+    def queue(self, chunks: Iterable[tuple[Kind, bytes]]) -> None:
+        """Have the next `send` carry these too. They share its one write, since each write is a VM exit."""
+        for kind, data in chunks:
+            self._queued += frames.header(kind, len(data)), data
+
+    def send(self, message: Message | None = None) -> None:
+        if message:
+            self._queued.append(encode(message))
+        data, self._queued = b"".join(self._queued), []
+        try:
+            if data:
+                self._socket.sendall(data)
+        except OSError:
+            raise HostGoneError from None
+
+    def wake(self) -> None:
+        """End a `sleep`, or the next one. Any thread may call this."""
+        os.eventfd_write(self._bell, 1)
+
+    def sleep(self, seconds: float | None = None, *, until: tuple[int, int] | None = None) -> None:
+        """Wait for `wake`, for the time, or for a descriptor's poll events. Raises if the host gives up first."""
+        waiting = select.poll()
+        waiting.register(self._socket, select.POLLRDHUP)
+        waiting.register(self._bell, select.POLLIN)
+        if until:
+            waiting.register(*until)
+        for descriptor, _ in waiting.poll(None if seconds is None else seconds * 1000):
+            if descriptor == self._socket.fileno():
+                raise HostGoneError
+            if descriptor == self._bell:
+                os.eventfd_read(self._bell)
+
+    def close(self) -> None:
+        self._socket.close()
+        os.close(self._bell)
+
+    def _frame(self) -> tuple[Kind, bytes]:
+        kind, size = frames.parse_header(self._exactly(frames.HEADER_SIZE))
+        return kind, self._exactly(size)
+
+    def _exactly(self, size: int) -> bytes:
+        try:
+            data = self._reader.read(size)
+        except OSError:
+            raise HostGoneError from None
+        if len(data) < size:
+            raise HostGoneError
+        return data

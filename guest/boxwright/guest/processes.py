@@ -1,0 +1,166 @@
+"""Process requests, and the table of live and recent processes."""
+
+import threading
+from collections import deque
+from functools import partial
+
+from boxwright.guest.connection import Connection
+from boxwright.guest.output import CAPACITY, Budget, OutputLog
+from boxwright.guest.process import Process
+from boxwright.guest.pump import Pump
+from boxwright.guest.workload import Workload
+from boxwright.protocol import errors, messages
+from boxwright.protocol.errors import GuestError
+from boxwright.protocol.frames import CHUNK_SIZE, Kind
+from boxwright.protocol.messages import Done, ProcessInfo
+
+_MAX_FINISHED = 256
+_WINDOW = CAPACITY // 2  # Half, so that the process writes the next window while this one travels.
+_READER_PATIENCE = 30
+
+
+class Processes:
+    def __init__(self, workload: Workload, output_budget: int) -> None:
+        self._workload = workload
+        self._budget = Budget(output_budget)
+        self._pump = Pump()
+        self._lock = self._pump.lock
+        self._starting = threading.Lock()  # Makes a start idempotent without holding up the pump.
+        self._table: dict[str, Process] = {}
+        self._finished: deque[Process] = deque()
+        # Each reader's connection while it reads, or the timer that will drop its hold.
+        self._readers: dict[tuple[Process, str], Connection | int] = {}
+
+    def start(self, request: messages.Start, _: Connection) -> ProcessInfo:
+        process = self._start(request)
+        with self._lock:
+            return process.info()
+
+    def wait(self, request: messages.Wait, connection: Connection) -> messages.Report:
+        process = self._start(request.start) if request.start else self._find(request.id)
+        try:
+            while True:
+                with self._lock:
+                    if process.finished or (request.after is not None and process.revision > request.after):
+                        log = process.log
+                        stdout, stderr = log.tail(Kind.STDOUT), log.tail(Kind.STDERR)
+                        return messages.Report(
+                            process=process.info(), stdout=stdout, stderr=stderr, truncated=log.truncated
+                        )
+                    process.waiters.add(connection)
+                connection.sleep()
+        finally:
+            with self._lock:
+                process.waiters.discard(connection)
+
+    def read(self, request: messages.Read, connection: Connection) -> messages.Progress:
+        process = self._start(request.start) if request.start else self._find(request.id)
+        log, offset, reader = process.log, request.offset, request.reader
+        with self._lock:
+            if not 0 <= offset <= log.end:
+                raise GuestError(errors.INVALID, f"offset {offset} is outside the output's {log.end} bytes")
+            process.followers.add(connection)
+            if reader:
+                self._hold(process, reader, offset, connection)
+        try:
+            while True:
+                with self._lock:
+                    gap = max(log.start - offset, 0)
+                    chunks = [] if gap else log.read(offset, CHUNK_SIZE)
+                    offset += gap + sum(len(data) for _, data in chunks)
+                    sent = offset - request.offset
+                    at_rest = process.finished or not request.follow or (process.waits_for_reader and sent > 0)
+                    if not gap and (sent >= _WINDOW or (offset == log.end and at_rest)):
+                        connection.queue(chunks)
+                        return messages.Progress(process=process.info(), offset=offset)
+                    caught_up = offset == log.end and not at_rest
+                connection.queue(chunks)
+                connection.send(messages.Gap(size=gap) if gap else None)
+                if caught_up:
+                    connection.sleep()
+        finally:
+            with self._lock:
+                process.followers.discard(connection)
+                if self._readers.get((process, reader)) is connection:
+                    if process.finished and offset == log.end:
+                        self._drop_hold(process, reader)
+                    else:
+                        self._hold(process, reader, request.offset, None)
+
+    def detach(self, request: messages.Detach, _: Connection) -> Done:
+        with self._lock:
+            self._drop_hold(self._find(request.id), request.reader)
+        return Done()
+
+    def write_input(self, request: messages.WriteInput, connection: Connection) -> messages.InputWritten:
+        stdin, offset = self._find(request.id).stdin, request.offset
+        for data in connection.content():
+            stdin.write(data, offset, connection)
+            if offset is not None:
+                offset += len(data)
+        if request.close:
+            stdin.end(connection)
+        return messages.InputWritten(offset=stdin.written)
+
+    def resize(self, request: messages.Resize, _: Connection) -> Done:
+        self._find(request.id).stdin.resize(request.terminal)
+        return Done()
+
+    def signal(self, request: messages.Signal, _: Connection) -> Done:
+        with self._lock:
+            self._find(request.id).send_signal(request.signal)
+        return Done()
+
+    def list(self, _request: messages.ListProcesses, _: Connection) -> messages.ProcessList:
+        with self._lock:
+            return messages.ProcessList(processes=[process.info() for process in self._table.values()])
+
+    def stop_restarting(self) -> None:
+        with self._lock:
+            for process in [*self._table.values()]:
+                process.stop_restarting()
+
+    def _find(self, id: str) -> Process:
+        if process := self._table.get(id):
+            return process
+        raise GuestError(errors.NO_SUCH_PROCESS, f"the box has no running or recent process {id!r}")
+
+    def _start(self, request: messages.Start) -> Process:
+        with self._starting:
+            if process := self._table.get(request.id):
+                return process
+            process = Process(request, self._workload, self._pump, OutputLog(self._budget), self._retire)
+            launched = process.launch()
+            with self._lock:
+                self._table[request.id] = process
+                if request.reader:
+                    self._hold(process, request.reader, 0, None)
+                process.follow(launched)
+            return process
+
+    def _hold(self, process: Process, reader: str, offset: int, connection: Connection | None) -> None:
+        if isinstance(timer := self._readers.get((process, reader)), int):
+            self._pump.cancel(timer)
+        expire = partial(self._drop_hold, process, reader)
+        self._readers[process, reader] = connection or self._pump.later(_READER_PATIENCE, expire)
+        process.log.holds[reader] = offset
+        process.regulate()
+
+    def _drop_hold(self, process: Process, reader: str) -> None:
+        if isinstance(timer := self._readers.pop((process, reader), None), int):
+            self._pump.cancel(timer)
+        process.log.holds.pop(reader, None)
+        process.regulate()
+
+    def _retire(self, process: Process) -> None:
+        if not process.request.keep:
+            self._finished.append(process)
+        # One that a reader has yet to finish with stays, and the next to finish tries again.
+        for _ in range(len(self._finished) - _MAX_FINISHED):
+            oldest = self._finished.popleft()
+            if oldest.log.holds:
+                self._finished.append(oldest)
+                continue
+            del self._table[oldest.request.id]
+            oldest.log.trim(0)
+            oldest.release_cgroup()

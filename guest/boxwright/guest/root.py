@@ -1,0 +1,113 @@
+"""The file tree that the workload sees: the image under the writable disk, with a container's /proc, /dev and /sys."""
+
+import fcntl
+import os
+import stat
+import struct
+from pathlib import Path
+
+from boxwright.linux import mounts
+
+DISK = Path("/run/disk")
+HOST_FILES = ("/etc/hostname", "/etc/hosts", "/etc/resolv.conf")
+STAGE = Path("/run/stage")
+
+_IMAGE = Path("/run/image")
+_ROOT = Path("/run/root")
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_DEVICE_LINKS = {
+    "fd": "/proc/self/fd",
+    "stdin": "/proc/self/fd/0",
+    "stdout": "/proc/self/fd/1",
+    "stderr": "/proc/self/fd/2",
+    "ptmx": "pts/ptmx",
+}
+# The parts of /proc through which root, with no capability at all, could take over the kernel.
+_GUARDED = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs")
+_RESIZE_EXT4 = 0x40086610
+_BLOCK_SIZE = 4096
+
+
+def mount_disk() -> None:
+    """Call this in the agent's own namespace."""
+    with open("/dev/vda", "rb", buffering=0) as device:
+        device_blocks = device.seek(0, os.SEEK_END) // _BLOCK_SIZE
+        (formatted_blocks,) = struct.unpack("I", os.pread(device.fileno(), 4, 1024 + 4))
+    # The disk is a sparse file, so its inode tables read as zeros already.
+    mounts.mount("ext4", DISK, source="/dev/vda", flags=mounts.NO_DEVICES, options="noinit_itable,discard")
+    # The formatter leaves off a last group that is too small to use, which is no reason to grow.
+    if device_blocks - formatted_blocks > 1024:
+        folder = os.open(DISK, os.O_RDONLY)
+        fcntl.ioctl(folder, _RESIZE_EXT4, struct.pack("Q", device_blocks))
+        os.close(folder)
+
+    upper, work = DISK / "upper", DISK / "work"
+    if not upper.exists():  # The overlay's root takes its owner and mode from here.
+        image_root = _IMAGE.stat()
+        work.mkdir(exist_ok=True)
+        upper.mkdir()
+        os.chown(upper, image_root.st_uid, image_root.st_gid)
+        upper.chmod(stat.S_IMODE(image_root.st_mode))
+    layers = f"lowerdir={_IMAGE},upperdir={upper},workdir={work},redirect_dir=on,xino=on"
+    mounts.mount("overlay", _ROOT, flags=mounts.NO_DEVICES, options=layers)
+
+
+def mount_image() -> None:
+    source, options = ("/dev/vdb", "") if os.path.exists("/dev/vdb") else ("/dev/pmem1", "dax=always")
+    mounts.mount("erofs", _IMAGE, source=source, flags=mounts.READ_ONLY, options=options)
+
+
+def switch() -> None:
+    """Make the overlay the root of the calling thread's new namespace. /proc waits at STAGE/proc."""
+    _stage_devices()
+    mounts.mount("sysfs", STAGE / "sys", flags=mounts.INERT | mounts.READ_ONLY)
+    mounts.bind("/sys/fs/cgroup/workload", STAGE / "sys/fs/cgroup", mounts.READ_ONLY)
+    (STAGE / "etc").mkdir()
+    for path in HOST_FILES:
+        (STAGE / path[1:]).touch()
+
+    # Attached after the switch, so that the image's links resolve inside the image.
+    trees = {path: mounts.clone_tree(STAGE / path[1:]) for path in ("/proc", "/dev", "/sys", *HOST_FILES)}
+    mounts.switch_root(_ROOT)
+    for path, tree in trees.items():
+        mounts.attach(tree, path)
+    for path in _GUARDED:
+        mounts.bind(path, path, mounts.READ_ONLY)
+
+
+def open_up(devices: int) -> None:
+    """Give a privileged workload the kernel's settings and every device in the folder `devices`."""
+    for path in _GUARDED:
+        mounts.unmount(path)
+    for path in ("/sys", "/sys/fs/cgroup"):
+        mounts.change_flags(path, remove=mounts.READ_ONLY)
+    for path in ("/", "/dev"):
+        mounts.change_flags(path, remove=mounts.NO_DEVICES)
+    for folder, _, names, descriptor in os.fwalk(dir_fd=devices):
+        for name in names:
+            node, copy = os.lstat(name, dir_fd=descriptor), Path("/dev", folder, name)
+            if node.st_rdev and not os.path.lexists(copy):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                os.mknod(copy, node.st_mode, node.st_rdev)
+
+
+def make_read_only() -> int:
+    """Returns a descriptor for a view of the root that stays writable."""
+    writable = mounts.clone_tree("/")
+    mounts.mount("tmpfs", "/tmp", flags=mounts.NO_SETUID | mounts.NO_DEVICES, options="mode=1777")
+    for path in ("/", *HOST_FILES):
+        mounts.change_flags(path, add=mounts.READ_ONLY)
+    return writable
+
+
+def _stage_devices() -> None:
+    # Every place that the workload can write is `nodev`, so CAP_MKNOD opens no way to the disks.
+    dev = STAGE / "dev"
+    mounts.mount("tmpfs", dev, flags=mounts.INERT, options="mode=755,size=1m")
+    for name in _DEVICES:
+        mounts.bind(f"/dev/{name}", dev / name)
+    for name, target in _DEVICE_LINKS.items():
+        (dev / name).symlink_to(target)
+    mounts.mount("devpts", dev / "pts", flags=mounts.NO_SETUID | mounts.NO_EXEC, options="ptmxmode=666,mode=620,gid=5")
+    mounts.mount("tmpfs", dev / "shm", flags=mounts.NO_SETUID | mounts.NO_DEVICES, options="mode=1777")
+    mounts.mount("mqueue", dev / "mqueue", flags=mounts.INERT)

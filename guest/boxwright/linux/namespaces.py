@@ -1,0 +1,54 @@
+"""Namespaces. Each call changes the calling thread alone."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import TypeVar
+
+from boxwright.linux.libc import checked, libc
+
+T = TypeVar("T")
+
+FOLDERS = 0x00000200  # The thread's root, working folder and umask, which it must own before it changes MOUNT.
+MOUNT = 0x00020000
+HOSTNAME = 0x04000000
+IPC = 0x08000000
+PID = 0x20000000
+NETWORK = 0x40000000
+ALL = MOUNT | HOSTNAME | IPC | PID | NETWORK
+
+
+def unshare(kinds: int) -> None:
+    checked(libc.unshare(kinds), "unshare")
+
+
+def enter(descriptor: int, kinds: int) -> None:
+    """Join the namespaces of a pidfd's process, or the one that a namespace file stands for."""
+    checked(libc.setns(descriptor, kinds), "setns")
+
+
+@contextlib.contextmanager
+def visit_network(pidfd: int) -> Iterator[None]:
+    """Sockets made meanwhile belong to that process's network for good."""
+    with open("/proc/thread-self/ns/net", "rb", buffering=0) as own:
+        enter(pidfd, NETWORK)
+        try:
+            yield
+        finally:
+            enter(own.fileno(), NETWORK)
+
+
+def on_throwaway_thread(work: Callable[[], T]) -> Future[T]:
+    """Run `work` on a thread that ends with it, so that its namespaces and credentials touch nothing else."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run).start()
+    return future
