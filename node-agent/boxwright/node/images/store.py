@@ -71,6 +71,9 @@ class ImageStore:
                 del self._pins[folder]
                 self._report(folder, None)
 
+    def held(self) -> list[StoredImage]:
+        return list(self._images.values())
+
     def pinned(self) -> set[Path]:
         return set(self._pins)
 

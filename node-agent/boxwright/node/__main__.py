@@ -1,0 +1,56 @@
+"""The node agent. Its VMs outlive it, and the next one takes them over."""
+
+import argparse
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import resource
+import signal
+import sys
+from pathlib import Path
+
+import uvloop
+
+from boxwright.crds.settings import Settings, SettingsError
+from boxwright.kube import Cluster
+from boxwright.node.agent import NodeAgent
+from boxwright.node.broker import Broker
+from boxwright.node.state import StateInUseError, claim_state
+from boxwright.node.vmm.choice import NoVmmError
+
+
+async def serve(name: str, state: Path, settings: Settings, token_file: Path) -> None:
+    async with await Cluster.connect() as cluster:
+        broker = Broker(cluster, settings, token_file)
+        agent = asyncio.create_task(NodeAgent(name, state, settings, cluster, broker).run())
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, agent.cancel)
+        gc.freeze()  # Spares each full collection a walk through every module.
+        with contextlib.suppress(asyncio.CancelledError):
+            await agent
+        await broker.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m boxwright.node", description=__doc__)
+    parser.add_argument("--settings", type=Path, required=True)
+    parser.add_argument("--name", required=True, help="of this machine's Node")
+    parser.add_argument("--state-dir", type=Path, required=True, help="for images, templates and the disks of boxes")
+    parser.add_argument("--token-file", type=Path, required=True, help="holds the token to show the operator")
+    arguments = parser.parse_args()
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    os.umask(0o022)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    try:
+        settings = Settings.load(arguments.settings)
+        uvloop.run(serve(arguments.name, claim_state(arguments.state_dir), settings, arguments.token_file))
+    except (SettingsError, StateInUseError, NoVmmError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""The node agent: its parts, put together."""
+
+import asyncio
+import logging
+from pathlib import Path
+from typing import NoReturn
+
+from boxwright.aio.waiting import wait_for_event
+from boxwright.crds.box import BoxSpec
+from boxwright.crds.node_report import RENEW_SECONDS, NodeReport, TemplateReport
+from boxwright.crds.settings import Settings, SettingsError
+from boxwright.kube import Cluster, Events, KubeError
+from boxwright.node.boxes.controller import Services
+from boxwright.node.boxes.manager import BoxManager
+from boxwright.node.boxes.room import Room, node_budget
+from boxwright.node.broker import Broker
+from boxwright.node.host import Host
+from boxwright.node.images import ImageStore, StoredImage
+from boxwright.node.images.prefetch import prefetch_images
+from boxwright.node.vmm.choice import choose_vmm
+from boxwright.registry.manifests import HOST_ARCHITECTURE
+
+_COMPONENT = "boxwright-node"
+_REPORT_PAUSE = 0.5
+_EVICTION_SECONDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+class NodeAgent:
+    def __init__(self, name: str, state: Path, settings: Settings, cluster: Cluster, broker: Broker) -> None:
+        if not settings.node.kit_dir:
+            raise SettingsError("the settings name no guest kit: set node.kitDir")
+        vmm = choose_vmm(settings.node.vmm)
+        logger.info("Running boxes on %s, since %s", vmm.label, vmm.reason)
+        self._name = name
+        self._settings = settings
+        self._news = asyncio.Event()
+        self._services = Services(
+            cluster=cluster,
+            events=Events(cluster, _COMPONENT),
+            broker=broker,
+            images=ImageStore(state / "images", settings.node.image_cache_size, self._news.set),
+            host=Host(state, settings.node.kit_dir, vmm, idle_vmms=settings.node.idle_vmms, on_change=self._news.set),
+            room=Room(node_budget(settings.node.budget, state)),
+        )
+        self._boxes = BoxManager(name, state, self._services)
+
+    async def run(self) -> None:
+        services = self._services
+        await self._boxes.adopt()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._boxes.run())
+            tasks.create_task(services.events.run())
+            tasks.create_task(services.host.pool.keep_filled())
+            await self._boxes.synced.wait()
+            tasks.create_task(self._keep_reporting())
+            tasks.create_task(self._keep_evicting())
+            await prefetch_images(services.cluster, self._name, services.images, services.broker, self._build_default)
+
+    async def _build_default(self, image: StoredImage) -> None:
+        templates = self._services.host.templates
+        await templates.ensure(templates.describe(image, BoxSpec().shape, new_disk=True))
+
+    async def _keep_reporting(self) -> NoReturn:
+        while True:
+            self._news.clear()
+            try:
+                lease = self._report().lease(self._name, self._settings.system_namespace)
+                await self._services.cluster.apply(lease, manager=_COMPONENT)
+            except KubeError as error:
+                logger.warning("Could not renew the node's Lease: %s", error)
+                self._news.set()
+            await asyncio.sleep(_REPORT_PAUSE)
+            await wait_for_event(self._news, RENEW_SECONDS)
+
+    def _report(self) -> NodeReport:
+        services = self._services
+        return NodeReport(
+            architecture=HOST_ARCHITECTURE,
+            vmm=services.host.vmm.label,
+            budget=services.room.budget,
+            images=services.images.reports(),
+            templates=[
+                TemplateReport(manifest_digest=image.manifest_digest, cpus=cpus, memory=memory, disk=disk)
+                for image in services.images.held()
+                for cpus, memory, disk in services.host.templates.shapes(image.folder)
+            ],
+        )
+
+    async def _keep_evicting(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_EVICTION_SECONDS)
+            try:
+                await self._services.images.evict(self._boxes.templates_in_use)
+            except Exception:
+                logger.exception("Could not evict unused images")

@@ -1,0 +1,1 @@
+"""The boxes that are placed on this node."""

@@ -1,0 +1,71 @@
+"""Gives each box of this node a controller, and clears away what belongs to none."""
+
+import asyncio
+from pathlib import Path
+from typing import NoReturn
+
+from boxwright.crds.box import NODE_FINALIZER, Box
+from boxwright.kube import Changed, ReconcileQueue, Synced, watch
+from boxwright.node.boxes.controller import BoxController, Services
+from boxwright.node.boxes.survivors import Survivor, find_survivors
+
+
+class BoxManager:
+    def __init__(self, node: str, state: Path, services: Services) -> None:
+        self.synced = asyncio.Event()
+        self._node = node
+        self._state = state
+        self._services = services
+        self._survivors: dict[str, Survivor] = {}
+        self._controllers: dict[str, tuple[BoxController, asyncio.Task[None]]] = {}
+        self._finalizing: dict[str, Box] = {}
+        self._removals: ReconcileQueue[str] = ReconcileQueue(self._remove)
+
+    def templates_in_use(self) -> set[Path]:
+        return {controller.template for controller, _ in self._controllers.values() if controller.template}
+
+    async def adopt(self) -> None:
+        """Find what an earlier agent left. This comes before any new jail is made."""
+        self._survivors = await find_survivors(self._state, self._services.host.jails)
+
+    async def run(self) -> NoReturn:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._removals.run())
+            async for event in watch(self._services.cluster, Box, fields={"status.nodeName": self._node}):
+                if isinstance(event, Synced):
+                    for uid in self._survivors:  # Their boxes were deleted while no agent ran.
+                        self._removals.add(uid)
+                    self.synced.set()
+                elif isinstance(event, Changed) and not event.obj.deleting:
+                    self._see(event.obj, tasks)
+                else:
+                    if isinstance(event, Changed) and NODE_FINALIZER in event.obj.metadata.finalizers:
+                        self._finalizing[event.obj.uid] = event.obj
+                    self._removals.add(event.obj.uid)
+        raise AssertionError("a watch never ends")
+
+    def _see(self, box: Box, tasks: asyncio.TaskGroup) -> None:
+        if box.uid in self._controllers:
+            self._controllers[box.uid][0].update(box)
+        elif box.status.image:
+            survivor = self._survivors.pop(box.uid, None) or Survivor.new(self._state, box.uid)
+            controller = BoxController(box, survivor.folder, survivor.vm, self._services)
+            self._controllers[box.uid] = controller, tasks.create_task(self._control(controller))
+
+    async def _control(self, controller: BoxController) -> None:
+        await self.synced.wait()  # Or a box could start in room that a running one has yet to be counted for.
+        await controller.run()
+
+    async def _remove(self, uid: str) -> None:
+        if uid in self._controllers:
+            controller, task = self._controllers[uid]
+            task.cancel()
+            await asyncio.wait([task])
+            await controller.destroy()
+            del self._controllers[uid]
+        if survivor := self._survivors.get(uid):
+            await survivor.destroy()
+            del self._survivors[uid]
+        if box := self._finalizing.get(uid):
+            await self._services.cluster.remove_finalizer(box, NODE_FINALIZER)
+            del self._finalizing[uid]

@@ -1,0 +1,40 @@
+"""What keeps a box from being as its spec asks."""
+
+import logging
+
+from boxwright.node.boxes.results import text
+from boxwright.node.broker import BrokerUnavailableError, Refused
+from boxwright.node.vmm.base import VmmError
+from boxwright.protocol import errors
+from boxwright.protocol.errors import GuestError
+from boxwright.registry.errors import RegistryError
+
+logger = logging.getLogger(__name__)
+
+
+class Problem(Exception):  # noqa: N818 - it is also a value that a status shows
+    """With `stalled`, someone has to act. Either way the node keeps trying."""
+
+    def __init__(self, reason: str, message: str, *, stalled: bool = True) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = text(message)
+        self.stalled = stalled
+
+
+def explain(error: Exception) -> Problem:
+    match error:
+        case Problem():
+            return error
+        case Refused() | RegistryError():
+            return Problem(error.reason, error.message)
+        case BrokerUnavailableError():
+            return Problem("OperatorUnreachable", str(error), stalled=False)
+        case GuestError(code=errors.UNKNOWN_USER):
+            return Problem("UnknownUser", str(error))
+        case GuestError() | VmmError():
+            return Problem("StartFailed", str(error))
+        case TimeoutError() | ConnectionError():
+            return Problem("GuestNotResponding", f"the agent in the VM does not answer: {str(error) or 'timed out'}")
+    logger.error("Unexpected error", exc_info=error)
+    return Problem("NodeError", str(error) or repr(error))

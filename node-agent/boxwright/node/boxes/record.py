@@ -1,0 +1,91 @@
+"""What a node remembers of a box across its own restarts, in a folder beside the box's disk."""
+
+import asyncio
+import shutil
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from boxwright.crds.box import BoxSpec, Exec, ExecStatus, MainStatus
+from boxwright.linux.files import fsync_path, replace_durably
+from boxwright.node.vmm.choice import Name
+
+_RECORD = "record.json"
+
+
+@cache
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+class Run(BaseModel):
+    """One VM's time, from a start to a stop."""
+
+    jail: int
+    boot_id: str
+    vmm: Name
+    vmm_label: str
+    started_at: datetime
+    spec: BoxSpec  # As at the start, without the files and execs, whose edits apply at once.
+    command: list[str]
+    files_generation: int | None = None
+    main_started: bool = False
+    main_finished: bool = False
+    main_stderr: str = ""
+    ready: bool = False
+    not_ready: str = ""  # What the readiness check last found.
+    halted_by: str | None = None  # The exec whose failure keeps later ones from running.
+
+
+class Death(BaseModel):
+    message: str
+    restart_token: str | None
+
+
+class Record(BaseModel):
+    format: Literal[1] = 1
+    disk_size: int = 0  # Until a start has succeeded, the disk holds nothing worth keeping and counts as none.
+    run: Run | None = None
+    death: Death | None = None
+    main: MainStatus | None = None
+    execs: list[ExecStatus] = []  # An entry is saved before its command starts, so that it never starts twice.
+    files: dict[str, str] = {}  # For each path written, a digest of its content and mode.
+
+    def skip_the_rest(self, wanted: list[Exec]) -> None:
+        self.execs += [ExecStatus(name=entry.name, state="Skipped") for entry in wanted[len(self.execs) :]]
+
+
+class BoxFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.disk = path / "disk"
+        self.is_new = not (path / _RECORD).exists()
+        self.record = Record() if self.is_new else Record.model_validate_json((path / _RECORD).read_bytes())
+        self._saved = self.record.model_dump_json()
+        self._saving: asyncio.Future[None] | None = None
+
+    async def save(self) -> None:
+        """Saves land in order, also when a caller is cancelled."""
+        await self._settle()
+        if (content := self.record.model_dump_json()) != self._saved:
+            self._saving = asyncio.ensure_future(asyncio.to_thread(self._write, content))
+            await asyncio.shield(self._saving)
+
+    async def remove(self) -> None:
+        await self._settle()
+        if self.path.exists():
+            await asyncio.to_thread(shutil.rmtree, self.path)
+
+    async def _settle(self) -> None:
+        while self._saving and not self._saving.done():
+            await asyncio.wait([self._saving])
+
+    def _write(self, content: str) -> None:
+        if self.is_new:
+            fsync_path(self.disk)
+            fsync_path(self.path.parent)
+        replace_durably(self.path / _RECORD, content.encode())
+        self.is_new, self._saved = False, content

@@ -1,0 +1,75 @@
+"""Writes one box's status and Events, and as few of them as will do."""
+
+import asyncio
+import logging
+from typing import NoReturn
+
+from boxwright.aio.waiting import wait_for_event
+from boxwright.crds.box import EXECS_FINISHED, NODE_FINALIZER, Box, BoxStatus
+from boxwright.crds.resource import READY, RECONCILING, STALLED
+from boxwright.kube import Cluster, Events, KubeError
+
+_MANAGER = "boxwright-node"
+# A state that is about to pass is held back this long, in case the next can be written in its place.
+_HOLD_WHILE_STARTING = 1.0
+_HOLD_WHILE_EXECS_RUN = 0.25
+_LONGEST_RETRY = 10.0
+
+logger = logging.getLogger(__name__)
+
+
+class Reporter:
+    def __init__(self, cluster: Cluster, events: Events, box: Box) -> None:
+        self.box = box  # The newest that we have seen, whose resourceVersion a write needs.
+        self.wanted = self._written = box.status.replace(id=None, node_name=None, image=None)
+        self._cluster = cluster
+        self._events = events
+        self._due: float | None = None
+        self._changed = asyncio.Event()
+
+    def see(self, box: Box) -> None:
+        # A watch can trail the answers to our own writes.
+        if int(box.metadata.resource_version) > int(self.box.metadata.resource_version):
+            self.box = box
+
+    def report(self, status: BoxStatus) -> None:
+        if status == self.wanted:
+            return
+        hold = 0.0
+        if status.holds(RECONCILING):
+            hold = _HOLD_WHILE_STARTING
+        elif status.phase == "Running" and not status.holds(EXECS_FINISHED):
+            hold = _HOLD_WHILE_EXECS_RUN
+        due = asyncio.get_running_loop().time() + hold
+        self.wanted, self._due = status, min(due, self._due or due)
+        self._changed.set()
+
+    async def run(self) -> NoReturn:
+        loop, retry = asyncio.get_running_loop(), 0.1
+        while True:
+            self._changed.clear()
+            if self._due is None or self._due > loop.time():
+                await wait_for_event(self._changed, self._due and self._due - loop.time())
+                continue
+            self._due = None
+            try:
+                await self._write(self.wanted)
+                retry = 0.1
+            except KubeError as error:
+                logger.warning("Will write the status of %s again in %.1f s: %s", self.box.key, retry, error)
+                self._due, retry = loop.time() + retry, min(retry * 2, _LONGEST_RETRY)
+
+    async def _write(self, status: BoxStatus) -> None:
+        if status != self._written:
+            self.see(await self._cluster.apply_status(self.box, status, manager=_MANAGER) or self.box)
+            self._announce(self._written, status)
+            self._written = status
+        # Only now, so that nobody waits for it. A box that is deleted sooner is cleaned up all the same.
+        if NODE_FINALIZER not in self.box.metadata.finalizers:
+            self.see(await self._cluster.add_finalizer(self.box, NODE_FINALIZER) or self.box)
+
+    def _announce(self, before: BoxStatus, status: BoxStatus) -> None:
+        old, new = before.condition(READY), status.condition(READY)
+        if new and (not old or old.reason != new.reason or before.started_at != status.started_at):
+            post = self._events.warning if status.holds(STALLED) else self._events.normal
+            post(self.box, new.reason, new.message or f"{new.reason} on {self.box.status.node_name}")

@@ -1,0 +1,55 @@
+"""The node's budget. The operator counts it when it places a box, but a box can grow, or return from a stop."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from boxwright.crds.node_report import Budget
+from boxwright.crds.settings import BudgetSettings
+from boxwright.crds.shape import Shape
+from boxwright.crds.units import GIB, format_quantity
+from boxwright.node.boxes.problems import Problem
+
+_VIRTUAL_CPUS_PER_CPU = 16  # Boxes are idle most of the time, and a shortage of CPU loses nothing.
+
+
+def node_budget(settings: BudgetSettings, state: Path) -> Budget:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    defaults = Budget(
+        cpus=_VIRTUAL_CPUS_PER_CPU * len(os.sched_getaffinity(0)),
+        memory=memory - max(memory // 10, min(GIB, memory // 2)),
+        disk=shutil.disk_usage(state).total * 9 // 10,
+    )
+    return defaults.replace(**{name: value for name, value in settings if value is not None})
+
+
+class Room:
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self._held: dict[str, Shape] = {}
+        self._waiting: dict[str, Callable[[], None]] = {}
+
+    def take(self, uid: str, shape: Shape, on_room: Callable[[], None]) -> None:
+        """Raises a Problem if the box does not fit. `on_room` is then called when it might."""
+        lacks = []
+        for name in ("cpus", "memory", "disk"):
+            wanted, others = getattr(shape, name), (each for key, each in self._held.items() if key != uid)
+            free = max(getattr(self.budget, name) - sum(getattr(each, name) for each in others), 0)
+            if wanted > max(free, getattr(self._held.get(uid), name, 0)):
+                show = str if name == "cpus" else format_quantity
+                lacks.append(f"{name} (needs {show(wanted)}, has {show(free)} free)")
+        if lacks:
+            self._waiting[uid] = on_room
+            raise Problem("NoRoom", f"the box's node lacks {' and '.join(lacks)}", stalled=False)
+        self._held[uid] = shape
+
+    def hold(self, uid: str, shape: Shape | None) -> None:
+        """Note what a box has in fact, whether or not it fits."""
+        before = self._held.pop(uid, None)
+        if shape:
+            self._held[uid] = shape
+        if before and before != shape:
+            waiting, self._waiting = self._waiting, {}
+            for wake in waiting.values():
+                wake()

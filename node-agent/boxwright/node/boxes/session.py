@@ -1,0 +1,168 @@
+"""Takes a running VM through its box's files, main process, readiness check and execs, in that order."""
+
+import asyncio
+import hashlib
+import secrets
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from boxwright.crds.box import Box, Exec, ExecStatus, Readiness
+from boxwright.crds.inputs import BoxInputs
+from boxwright.crds.resource import now
+from boxwright.node.boxes import results
+from boxwright.node.boxes.problems import Problem
+from boxwright.node.boxes.record import BoxFolder, Run
+from boxwright.node.vm import Vm
+from boxwright.protocol import errors, messages
+from boxwright.protocol.codec import Reply, Request
+from boxwright.protocol.errors import GuestError
+
+_ANSWER_SECONDS = 30
+_PROBE_SECONDS = 30
+_LONGEST_PROBE_PAUSE = 2.0
+
+
+class Session:
+    """`advance` does what is quick. What takes long runs in tasks, each of which calls `on_change` when it ends."""
+
+    def __init__(self, vm: Vm, folder: BoxFolder, run: Run, on_change: Callable[[], None]) -> None:
+        self.vm = vm
+        self.run = run
+        self._folder = folder
+        self._record = folder.record
+        self._on_change = on_change
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    async def advance(self, box: Box, inputs: Callable[[], Awaitable[BoxInputs]]) -> None:
+        for name, task in list(self._tasks.items()):
+            if task.done():
+                self._tasks.pop(name).result()
+        if self.run.files_generation != box.metadata.generation:
+            if box.spec.files:
+                await self._write_files(await inputs())
+            self.run.files_generation = box.metadata.generation
+        await self._keep_main()
+        if self.run.spec.readiness and not self.run.ready:
+            self._ensure_task("readiness", self._wait_until_ready, self.run.spec.readiness)
+        elif "exec" not in self._tasks:
+            await self._start_next_exec(box, inputs)
+
+    async def ping(self) -> None:
+        await self._ask(messages.Ping())
+
+    async def close(self, patience: float = 0) -> None:
+        """With patience, first collect the results of processes that have just been ended."""
+        if following := [task for name, task in self._tasks.items() if name != "readiness" and patience]:
+            await asyncio.wait(following, timeout=patience)
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        self._tasks.clear()
+
+    async def _write_files(self, inputs: BoxInputs) -> None:
+        for file in inputs.files:
+            digest = f"{file.mode:o}:{hashlib.sha256(file.content).hexdigest()}"
+            unchanged = self._record.files.get(file.path) == digest
+            if unchanged and self.run.files_generation is not None:
+                continue
+            # After a restart, an entry that has not changed leaves alone what the workload made of its file.
+            request = messages.WriteFile(path=file.path, mode=file.mode, declared=True, keep_existing=unchanged)
+            try:
+                await self._ask(request, file.content)
+            except GuestError as error:
+                raise Problem("FileNotWritten", f"cannot write a file of spec.files: {error}") from None
+            self._record.files[file.path] = digest
+
+    async def _keep_main(self) -> None:
+        if self.run.command and not self.run.main_started:
+            restart = self.run.spec.restart_policy
+            request = messages.Start(id=messages.MAIN_PROCESS, argv=self.run.command, restart=restart, keep=True)
+            try:
+                self._record.main = results.main_status(await self._ask(request))
+                self.run.main_started = True
+            except GuestError as error:
+                self._record.main = self._record.main or results.unstarted_main(error)
+        if self.run.main_started and not self.run.main_finished:
+            self._ensure_task("main", self._follow_main)
+
+    async def _follow_main(self) -> None:
+        revision = 0
+        while True:
+            report = await self.vm.guest.call(messages.Wait(id=messages.MAIN_PROCESS, after=revision))
+            revision, self.run.main_stderr = report.process.revision, results.text(report.stderr[-500:])
+            self._record.main = results.main_status(report.process)
+            if report.process.finished:
+                self.run.main_finished = True
+                return
+            self._on_change()
+            await asyncio.sleep(0.5)  # However fast a guest says that it restarts.
+
+    async def _wait_until_ready(self, readiness: Readiness) -> None:
+        pause = 0.05
+        while finding := await self._probe(readiness):
+            if finding != self.run.not_ready:
+                self.run.not_ready = finding
+                self._on_change()
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_PROBE_PAUSE)
+        self.run.ready = True
+
+    async def _probe(self, readiness: Readiness) -> str:
+        """What is not ready, or nothing."""
+        try:
+            if readiness.port:
+                await self._ask(messages.WaitForPort(port=readiness.port, timeout=_PROBE_SECONDS), extra=_PROBE_SECONDS)
+                return ""
+            start = messages.Start(id=secrets.token_hex(8), argv=readiness.command or [], timeout=_PROBE_SECONDS)
+            report = await self._ask(messages.Wait(id=start.id, start=start), extra=_PROBE_SECONDS)
+        except GuestError as error:
+            return results.text(str(error))
+        status = results.main_status(report.process)
+        return "" if status.exit_code == 0 else f"the readiness command {results.ending(status)}"
+
+    async def _start_next_exec(self, box: Box, inputs: Callable[[], Awaitable[BoxInputs]]) -> None:
+        """Also resumes the exec that an earlier agent left running. The guest knows it by id, and starts no second."""
+        entries = self._record.execs
+        resuming = bool(entries) and entries[-1].state == "Running"
+        if not resuming and self.run.halted_by:
+            self._record.skip_the_rest(box.spec.execs)
+        index = len(entries) - resuming
+        if index >= len(box.spec.execs):
+            return
+        wanted = box.spec.execs[index]
+        env = (await inputs()).exec_env[wanted.name] if wanted.env else {}
+        if not resuming:
+            entries.append(ExecStatus(name=wanted.name, state="Running", started_at=now()))
+        await self._folder.save()
+        self._ensure_task("exec", self._run_exec, wanted, env)
+
+    async def _run_exec(self, wanted: Exec, env: dict[str, str]) -> None:
+        entries = self._record.execs
+        start = messages.Start(
+            id=f"exec-{wanted.name}",
+            argv=wanted.command,
+            env=env,
+            user=wanted.user,
+            working_dir=wanted.working_dir,
+            timeout=wanted.timeout,
+            keep=True,
+        )
+        try:
+            report = await self.vm.guest.call(messages.Wait(id=start.id, start=start))
+        except GuestError as error:
+            entries[-1] = results.unstarted_exec(entries[-1], error)
+        except ValueError as error:
+            entries[-1] = results.unstarted_exec(entries[-1], GuestError(errors.INVALID, str(error)))
+        else:
+            entries[-1] = results.finished_exec(entries[-1], report)
+        if wanted.fail_on_error and entries[-1].exit_code != 0:
+            self.run.halted_by = wanted.name
+
+    async def _ask(self, request: Request[Reply], content: bytes = b"", *, extra: float = 0) -> Reply:
+        async with asyncio.timeout(_ANSWER_SECONDS + extra):
+            return await self.vm.guest.call(request, content)
+
+    def _ensure_task(self, name: str, work: Callable[..., Coroutine[Any, Any, None]], *arguments: object) -> None:
+        if name not in self._tasks:
+            self._tasks[name] = asyncio.create_task(work(*arguments))
+            self._tasks[name].add_done_callback(lambda _: self._on_change())

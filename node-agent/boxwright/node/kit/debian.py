@@ -1,0 +1,78 @@
+"""The parts of the guest kit that come from Debian's packages."""
+
+import lzma
+import shutil
+import struct
+import subprocess
+from pathlib import Path
+
+SUITE = "trixie"
+PYTHON_LIBRARY = "usr/lib/python3.13"
+
+_PACKAGES = "busybox-static,python3-minimal,libpython3.13-stdlib,linux-image-cloud-amd64"
+_DRIVERS = (
+    "virtio_blk",
+    "virtio_net",
+    "virtio_pmem",
+    "nd_pmem",
+    "virtio_rng",
+    "vmw_vsock_virtio_transport",
+    "erofs",
+    "overlay",
+    "tun",
+    "fuse",
+)
+_SYSTEM_FILES = ("usr/bin/busybox", "usr/bin/python3", "usr/bin/python3.13", "usr/lib64", "usr/lib/x86_64-linux-gnu")
+
+
+class KitError(Exception):
+    pass
+
+
+def run(*command: str | Path, stdin: bytes = b"", cwd: Path | None = None) -> bytes:
+    result = subprocess.run(command, input=stdin, cwd=cwd, capture_output=True)
+    if result.returncode:
+        raise KitError(f"{command[0]} failed while building the guest kit: {result.stderr.decode()[-2000:]}")
+    return result.stdout
+
+
+def collect(folder: Path) -> None:
+    """Fill `folder` with `vmlinux`, `modules/` named in their load order, and `system/`."""
+    packages = folder / "packages"
+    run("mmdebstrap", "--variant=extract", "--architectures=amd64", f"--include={_PACKAGES}", SUITE, packages)
+    for name, target in (("lib", "usr/lib"), ("lib64", "usr/lib64")):
+        (packages / name).unlink(missing_ok=True)
+        (packages / name).symlink_to(target)
+
+    (compressed,) = packages.glob("boot/vmlinuz-*")
+    (folder / "vmlinux").write_bytes(_unpack_kernel(compressed.read_bytes()))
+    _copy_drivers(packages, compressed.name.removeprefix("vmlinuz-"), folder / "modules")
+
+    system = folder / "system"
+    for name in ("dev", "proc", "run", "sys"):
+        (system / name).mkdir(parents=True)
+    run("cp", "--archive", "--parents", "lib", "lib64", PYTHON_LIBRARY, *_SYSTEM_FILES, system, cwd=packages)
+    compile_python(system, PYTHON_LIBRARY)
+    shutil.rmtree(packages)
+
+
+def compile_python(system: Path, folder: str) -> None:
+    options = ("-q", "-f", "--invalidation-mode=unchecked-hash")
+    run("chroot", system, "/usr/bin/python3", "-I", "-B", "-m", "compileall", *options, f"/{folder}")
+
+
+def _unpack_kernel(image: bytes) -> bytes:
+    """The ELF file inside a bzImage. A VMM starts that directly, and the guest need not decompress itself."""
+    offset, length = struct.unpack_from("<II", image, 0x248)
+    start = (image[0x1F1] + 1) * 512 + offset
+    return run("zstd", "--decompress", stdin=image[start : start + length - 4])
+
+
+def _copy_drivers(packages: Path, release: str, target: Path) -> None:
+    run("depmod", "--basedir", packages, release)
+    options = ("--config=/dev/null", "--dirname", packages, "--set-version", release, "--all", "--show-depends")
+    steps = (line.split(maxsplit=1) for line in run("modprobe", *options, *_DRIVERS).decode().splitlines())
+    modules = dict.fromkeys(Path(path.strip()) for action, path in steps if action == "insmod")
+    target.mkdir()
+    for number, module in enumerate(modules):
+        (target / f"{number:02}-{module.stem}").write_bytes(lzma.decompress(module.read_bytes()))

@@ -1,0 +1,32 @@
+"""Stops every VM of a node whose agent has stopped. Disks are kept, and the next agent starts the boxes again."""
+
+import argparse
+import asyncio
+from pathlib import Path
+
+from boxwright.node.boxes.stopping import end_run, shut_down
+from boxwright.node.boxes.survivors import Survivor, find_survivors
+from boxwright.node.state import claim_state
+from boxwright.node.vmm.jail import Jails
+
+
+async def stop_everything(state: Path) -> None:
+    jails = Jails(state, kit=Path())  # No VMM starts here, so there is no kit to give one.
+    survivors = await find_survivors(state, jails)
+    await asyncio.gather(*map(_stop, survivors.values()))
+    if jails.cgroup:
+        jails.cgroup.remove()
+
+
+async def _stop(survivor: Survivor) -> None:
+    if survivor.vm and survivor.vm.alive:
+        await shut_down(survivor.vm)
+        await end_run(survivor.folder, survivor.vm, "the node was shut down")
+    elif survivor.vm:
+        await survivor.vm.jail.destroy()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--state-dir", type=Path, required=True)
+    asyncio.run(stop_everything(claim_state(parser.parse_args().state_dir)))

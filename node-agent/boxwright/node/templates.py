@@ -1,0 +1,162 @@
+"""Templates: VMs that were booted once and saved, and the clones that are restored from them."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import platform
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from boxwright.aio.shared import SharedTasks
+from boxwright.crds.shape import Shape
+from boxwright.linux.files import publish
+from boxwright.node.disks import format_disk
+from boxwright.node.images import StoredImage
+from boxwright.node.vm import Vm
+from boxwright.node.vmm.base import CONSOLE, DISK, IMAGE, MEMORY, Machine, Vmm, VmmError
+from boxwright.node.vmm.pool import JailPool
+from boxwright.protocol.messages import MountDisk, Ping
+
+_BOOT_SECONDS = 600
+_RESTORE_SECONDS = 120
+_SETTLE_SECONDS = 0.1
+_BUILDS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Template:
+    """Saved memory is valid only with the disk as it was then.
+
+    So there are two kinds. One with `blank_disk` has that disk mounted already, and serves new boxes. The other was
+    saved before the guest looked at its disk, and serves boxes that bring their own.
+    """
+
+    folder: Path
+    image: StoredImage
+    shape: Shape
+    blank_disk: Path | None
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(self.shape.cpus, self.shape.memory, self.image.disk.stat().st_size)
+
+
+class Templates:
+    def __init__(self, vmm: Vmm, pool: JailPool, kit: Path, on_built: Callable[[], None]) -> None:
+        self._on_built = on_built
+        self._vmm = vmm
+        self._pool = pool
+        self._builds: SharedTasks[Path, None] = SharedTasks()
+        self._build_slots = asyncio.Semaphore(_BUILDS_AT_ONCE)
+        self._host = _host_fingerprint(vmm, kit)
+
+    def describe(self, image: StoredImage, shape: Shape, *, new_disk: bool) -> Template:
+        name = f"{self._host}-{shape.cpus}-{shape.memory}-{shape.disk}-{'new' if new_disk else 'kept'}"
+        folder = image.folder / "templates" / name
+        return Template(folder, image, shape, folder / DISK if new_disk else None)
+
+    def shapes(self, image_folder: Path) -> list[tuple[int, int, int]]:
+        """The CPUs, memory and disk of each template that can start a new box of that image."""
+        names = (folder.name.split("-") for folder in image_folder.glob(f"templates/{self._host}-*-new"))
+        return [(int(cpus), int(memory), int(disk)) for _, cpus, memory, disk, _ in names]
+
+    async def ensure(self, template: Template) -> None:
+        try:
+            os.utime(template.folder)  # Eviction goes by this.
+        except FileNotFoundError:
+            await self._builds.run(template.folder, lambda: self._build(template))
+
+    async def clone(self, template: Template, disk: Path) -> Vm:
+        """Start a copy-on-write clone, on a copy of the template's blank disk or, if it has none, any other."""
+        vm = Vm(self._vmm, await self._pool.take())
+        async with vm.starting(_RESTORE_SECONDS):
+            for name in os.listdir(template.folder):
+                if name != DISK:
+                    vm.jail.link(template.folder / name)
+            self._furnish(vm, template, disk)
+            try:
+                await self._vmm.restore(vm.jail, template.machine)
+            except VmmError:  # It may be damaged, and the next try is to build it anew.
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.rmtree(template.folder)
+                raise
+        return vm
+
+    async def _build(self, template: Template) -> None:
+        draft = template.folder.with_name(f".{template.folder.name}")
+        async with self._build_slots:
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir(parents=True)
+            try:
+                await self._boot_and_save(template, draft)
+                await asyncio.to_thread(publish, draft, template.folder)
+                self._on_built()
+            finally:
+                shutil.rmtree(draft, ignore_errors=True)
+
+    async def _boot_and_save(self, template: Template, draft: Path) -> None:
+        await format_disk(draft / DISK, template.shape.disk)
+        (draft / MEMORY).touch()
+        os.truncate(draft / MEMORY, template.shape.memory)
+        (draft / CONSOLE).touch()
+
+        vm = Vm(self._vmm, await self._pool.take())
+        try:
+            async with vm.starting(_BOOT_SECONDS):
+                vm.jail.link(draft / MEMORY, own=True)
+                vm.jail.link(draft / CONSOLE, own=True)
+                self._furnish(vm, template, draft / DISK)
+                await self._vmm.boot(vm.jail, template.machine)
+                await _wait_for_boot(vm, draft / CONSOLE)
+                if template.blank_disk:
+                    await vm.guest.call(MountDisk())
+                vm.guest.close()  # A connection that the saved guest remembers could collide with a clone's first.
+                await asyncio.sleep(_SETTLE_SECONDS)
+                (draft / MEMORY).chmod(0o644)
+                await self._vmm.save(vm.jail, draft)
+        except VmmError as error:
+            console = (draft / CONSOLE).read_bytes()[-1500:].decode(errors="replace")
+            raise VmmError(f"{error}\nThe guest's console ends with:\n{console}" if console else str(error)) from None
+        await vm.jail.destroy()
+
+        (draft / CONSOLE).unlink()
+        if not template.blank_disk:
+            (draft / DISK).unlink()
+        for path in draft.iterdir():
+            os.chown(path, 0, 0)
+            path.chmod(path.stat().st_mode | 0o444)
+
+    @staticmethod
+    def _furnish(vm: Vm, template: Template, disk: Path) -> None:
+        vm.jail.link(template.image.disk, IMAGE)
+        vm.jail.link(disk, DISK, own=True)
+        vm.jail.limit(cpus=template.shape.cpus, memory=template.shape.memory)
+
+
+async def _wait_for_boot(vm: Vm, console: Path) -> None:
+    ping = asyncio.ensure_future(_ping_until_answered(vm))
+    try:
+        while not (await asyncio.wait([ping], timeout=0.5))[0]:
+            if b"Kernel panic" in console.read_bytes():  # Cloud Hypervisor would boot it again and again.
+                raise VmmError("the guest's kernel panicked")
+        await ping
+    finally:
+        ping.cancel()
+
+
+async def _ping_until_answered(vm: Vm) -> None:
+    while True:
+        with contextlib.suppress(TimeoutError):
+            await vm.guest.call(Ping())
+            return
+
+
+def _host_fingerprint(vmm: Vmm, kit: Path) -> str:
+    """Changes with anything that a saved VM depends on."""
+    with open("/proc/cpuinfo") as cpus:
+        cpu = sorted({line for line in cpus if line.startswith(("model name", "flags"))})
+    return hashlib.sha256(json.dumps([vmm.label, kit.name, platform.release(), cpu]).encode()).hexdigest()[:12]

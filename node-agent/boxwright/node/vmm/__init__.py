@@ -1,0 +1,1 @@
+"""Virtual machine monitors, and the jails that they run in."""

@@ -1,0 +1,72 @@
+"""What the node needs of a VMM."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+from boxwright.node.vmm.jail import Jail
+from boxwright.protocol.client import Streams
+
+# A jail's files always have these names, so one saved state serves every clone.
+MEMORY = "memory"
+DISK = "disk"
+IMAGE = "image"
+CONSOLE = "console"
+
+KERNEL_COMMAND_LINE = " ".join(
+    (
+        "console=ttyS0 quiet",
+        "panic=-1",  # A panic ends the VM at once, which is how the node learns of it.
+        "init_on_alloc=0 transparent_hugepage=madvise",  # Each page that a clone touches becomes its own.
+        "nowatchdog no_timer_check",  # A VM may be paused, or starved of CPU.
+        "audit=0 lsm=landlock,yama cryptomgr.notests rcupdate.rcu_expedited=1",
+    )
+)
+
+
+class VmmError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpus: int
+    memory: int
+    image_size: int
+
+    @property
+    def maps_image(self) -> bool:
+        """Whether the image is mapped as pmem, so that all boxes share one copy, or else read as a disk.
+
+        The guest spends a 64th of a mapping's size on keeping track of it.
+        """
+        return self.image_size // 64 <= self.memory // 8
+
+
+class Vmm(ABC):
+    """Each method expects the jail to hold MEMORY, DISK and IMAGE."""
+
+    def __init__(self, program: Path, label: str) -> None:
+        self.program = program
+        self.label = label
+
+    @abstractmethod
+    async def warm_up(self, jail: Jail) -> None:
+        """Do what can be done before the VM is known. This comes first."""
+
+    @abstractmethod
+    async def boot(self, jail: Jail, machine: Machine) -> None:
+        """Start the guest kit, with its RAM written through to MEMORY and its console to CONSOLE."""
+
+    @abstractmethod
+    async def save(self, jail: Jail, folder: Path) -> None:
+        """Pause a booted VM for good, and write the state of its CPUs and devices into `folder`."""
+
+    @abstractmethod
+    async def restore(self, jail: Jail, machine: Machine) -> None:
+        """Resume from the files that `save` wrote, which are in the jail. MEMORY is mapped copy-on-write."""
+
+    @staticmethod
+    @abstractmethod
+    async def dial(jail: Jail) -> Streams:
+        """Connect to the guest agent, or raise OSError."""

@@ -1,0 +1,74 @@
+"""Starts a program with a user id, namespaces and file tree of its own."""
+
+import fcntl
+import os
+import signal
+import stat
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from boxwright.linux import credentials, mounts, namespaces
+
+FILES = "/vm"
+KIT = "/kit"
+
+_DEVICES = {"null": (1, 3), "urandom": (1, 9)}
+_KVM = {"kvm": (10, 232)}
+_LIBRARIES = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache")  # For a program that is not linked statically.
+
+
+@dataclass(frozen=True)
+class Command:
+    program: Path
+    arguments: Sequence[str]
+    kvm: bool = False
+    # For each of the program's descriptors from 3, what opens it. These run in the program's network namespace.
+    descriptors: Mapping[int, Callable[[], int]] = field(default_factory=dict)
+
+
+def spawn(command: Command, *, uid: int, log: int, files: Path, kit: Path, root: Path) -> int:
+    """Returns the pid. It confines the calling thread too, so call it on a throwaway one. `root` is an empty folder."""
+    namespaces.unshare(namespaces.FOLDERS | namespaces.ALL)
+    mounts.stop_propagation()
+    standard = {0: lambda: os.open("/dev/null", os.O_RDONLY), 1: lambda: os.dup(log), 2: lambda: os.dup(log)}
+    with ExitStack() as opened:
+        actions = []
+        for number, opener in {**standard, **command.descriptors}.items():
+            opened.callback(os.close, original := opener())
+            # A low number could be overwritten before its turn.
+            opened.callback(os.close, copy := fcntl.fcntl(original, fcntl.F_DUPFD_CLOEXEC, 16))
+            actions.append((os.POSIX_SPAWN_DUP2, copy, number))
+
+        _enter_root(command, root, files, kit)
+        credentials.limit_capabilities(())
+        credentials.forbid_new_privileges()
+        credentials.spawn_as(uid, uid)
+        return os.posix_spawn(
+            command.program,
+            [command.program.name, *command.arguments],
+            {},
+            file_actions=actions,
+            resetids=True,
+            setsid=True,
+            setsigmask=(),
+            setsigdef=signal.valid_signals(),
+        )
+
+
+def _enter_root(command: Command, root: Path, files: Path, kit: Path) -> None:
+    os.umask(0)
+    mounts.mount("tmpfs", root, flags=mounts.NO_SETUID, options="mode=755,size=64k")
+    (root / "dev").mkdir()
+    for name, numbers in (_DEVICES | _KVM if command.kvm else _DEVICES).items():
+        os.mknod(root / "dev" / name, stat.S_IFCHR | 0o666, os.makedev(*numbers))
+    read_only = mounts.READ_ONLY | mounts.NO_SETUID | mounts.NO_DEVICES
+    shared = [path for path in _LIBRARIES if os.path.exists(path)]
+    trees = {path: mounts.clone_tree(path, read_only) for path in (*shared, str(command.program))}
+    trees |= {KIT: mounts.clone_tree(kit, read_only), FILES: mounts.clone_tree(files, mounts.INERT)}
+    mounts.switch_root(root)
+    for path, tree in trees.items():
+        mounts.attach(tree, path)
+    mounts.change_flags("/", add=mounts.READ_ONLY)
+    os.chdir(FILES)

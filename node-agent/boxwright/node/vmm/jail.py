@@ -1,0 +1,156 @@
+"""One VMM's folder, user id, cgroup and process.
+
+The folder is named after the user id, and the process is the only one with that id. So a later agent finds both with
+no record of them, whenever the last one died.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+import signal
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from boxwright.linux import namespaces
+from boxwright.linux.cgroups import Cgroup
+from boxwright.node.vmm import confinement
+from boxwright.node.vmm.confinement import Command
+from boxwright.node.vmm.limits import apply_limits, open_node_cgroup
+
+_USER_IDS = range(1_900_000_000, 2_100_000_000)  # Far above those of people, containers and systemd.
+_LOG_SIZE = 64 << 10
+
+
+class Jail:
+    def __init__(self, uid: int, jails: "Jails") -> None:
+        self.uid = uid
+        self.folder = jails.folder / str(uid)
+        self.kit = jails.kit
+        self.pidfd: int | None = None
+        self.ended = asyncio.Event()
+        self.on_end: Callable[[], None] = lambda: None
+        self.on_destroy = contextlib.AsyncExitStack()
+        self._root = jails.root
+        self._cgroup = jails.cgroup.child(str(uid)) if jails.cgroup else None
+        self._log = -1
+        self._starting: Awaitable[None] | None = None
+        self._destroying: Awaitable[None] | None = None
+
+    def link(self, source: Path, name: str = "", *, own: bool = False) -> None:
+        """Put a file in the jail. The VMM can read it, and with `own` write it."""
+        if own:
+            os.chown(source, self.uid, self.uid)
+        os.link(source, self.folder / (name or source.name))
+
+    def limit(self, *, cpus: int, memory: int) -> None:
+        if self._cgroup:
+            apply_limits(self._cgroup, cpus=cpus, memory=memory)
+
+    @contextlib.contextmanager
+    def reach(self, name: str) -> Iterator[str]:
+        """A short path to a file that the VMM made. If that is a link, the path leads nowhere."""
+        descriptor = os.open(self.folder / name, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            yield f"/proc/self/fd/{descriptor}"
+        finally:
+            os.close(descriptor)
+
+    def last_words(self) -> str:
+        text = os.pread(self._log, _LOG_SIZE, 0).rstrip(b"\0") if self._log >= 0 else b""
+        return text[-1000:].decode(errors="replace").strip()
+
+    async def spawn(self, command: Command) -> None:
+        self._starting = asyncio.ensure_future(self._spawn(command))
+        await asyncio.shield(self._starting)  # A thread cannot be cancelled, and `destroy` must know its result.
+
+    def adopt(self, pid: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            self._follow(os.pidfd_open(pid))
+
+    async def kill(self) -> None:
+        if self._starting:
+            await asyncio.gather(self._starting, return_exceptions=True)
+        if self.pidfd is not None:
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+            await self.ended.wait()
+
+    async def destroy(self) -> None:
+        """Leave nothing, even if the caller is cancelled meanwhile."""
+        self._destroying = self._destroying or asyncio.ensure_future(self._destroy())
+        await asyncio.shield(self._destroying)
+
+    async def _spawn(self, command: Command) -> None:
+        # A log that cannot grow, since a guest can make its VMM complain without end.
+        self._log = os.memfd_create("vmm-log", os.MFD_ALLOW_SEALING | os.MFD_CLOEXEC)
+        self.on_destroy.callback(os.close, self._log)
+        os.ftruncate(self._log, _LOG_SIZE)
+        fcntl.fcntl(self._log, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW)
+        start = partial(
+            confinement.spawn, command, uid=self.uid, log=self._log, files=self.folder, kit=self.kit, root=self._root
+        )
+        pid = await asyncio.wrap_future(namespaces.on_throwaway_thread(start))
+        self.adopt(pid)
+        if self._cgroup and not self.ended.is_set():
+            await asyncio.to_thread(self._cgroup.write, "cgroup.procs", pid)
+
+    def _follow(self, pidfd: int) -> None:
+        loop = asyncio.get_running_loop()
+
+        def reap() -> None:
+            loop.remove_reader(pidfd)
+            with contextlib.suppress(ChildProcessError):  # An adopted VMM is not our child.
+                os.waitid(os.P_PIDFD, pidfd, os.WEXITED)
+            os.close(pidfd)
+            self.pidfd = None
+            self.ended.set()
+            self.on_end()
+
+        self.pidfd = pidfd
+        loop.add_reader(pidfd, reap)
+
+    async def _destroy(self) -> None:
+        await self.kill()
+        await self.on_destroy.aclose()
+        self._log = -1
+        await asyncio.to_thread(self._remove)
+
+    def _remove(self) -> None:
+        if self._cgroup:
+            self._cgroup.wait_until_empty(5)
+            self._cgroup.remove()
+        shutil.rmtree(self.folder)
+
+
+class Jails:
+    """All of one node's."""
+
+    def __init__(self, state: Path, kit: Path) -> None:
+        self.folder = state / "jails"
+        self.root = state / "jail-root"
+        self.kit = kit
+        for folder in (self.folder, self.root):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.cgroup: Cgroup | None = open_node_cgroup(state)
+
+    def create(self) -> Jail:
+        while (folder := self.folder / str(uid := secrets.choice(_USER_IDS))).exists():
+            pass
+        folder.mkdir(mode=0o700)
+        os.chown(folder, uid, uid)
+        return Jail(uid, self)
+
+    def existing(self) -> dict[int, Jail]:
+        """What an earlier agent left, by user id. Those whose VMM is alive have a pidfd."""
+        jails = {int(name): Jail(int(name), self) for name in os.listdir(self.folder)}
+        for status in Path("/proc").glob("[0-9]*/status") if jails else ():
+            with contextlib.suppress(OSError):
+                fields = dict(line.split(b":\t", 1) for line in status.read_bytes().splitlines() if b":\t" in line)
+                is_gone = fields[b"State"].startswith(b"Z") and fields[b"Threads"] == b"1"
+                if (jail := jails.get(int(fields[b"Uid"].split()[0]))) and not is_gone:
+                    jail.adopt(int(status.parent.name))
+        return jails

@@ -1,0 +1,59 @@
+"""Jails whose VMM has started already, since that is a large part of what a new box would wait for."""
+
+import asyncio
+import logging
+from typing import NoReturn
+
+from boxwright.node.vmm.base import Vmm
+from boxwright.node.vmm.jail import Jail, Jails
+
+_QUIET_SECONDS = 1.0
+
+logger = logging.getLogger(__name__)
+
+
+class JailPool:
+    def __init__(self, vmm: Vmm, jails: Jails, size: int) -> None:
+        self._vmm = vmm
+        self._jails = jails
+        self._size = size
+        self._idle: list[Jail] = []
+        self._taken = asyncio.Event()
+
+    async def take(self) -> Jail:
+        self._taken.set()
+        while self._idle:
+            jail = self._idle.pop()
+            if not jail.ended.is_set():
+                return jail
+            await jail.destroy()
+        return await self._make()
+
+    async def keep_filled(self) -> NoReturn:
+        try:
+            while True:
+                if len(self._idle) >= self._size:
+                    await self._taken.wait()
+                while self._taken.is_set():  # A refill would compete with the boxes that are starting.
+                    self._taken.clear()
+                    await asyncio.sleep(_QUIET_SECONDS)
+                await self._refill()
+        finally:
+            await asyncio.gather(*(jail.destroy() for jail in self._idle))
+
+    async def _refill(self) -> None:
+        try:
+            if len(self._idle) < self._size:
+                self._idle.append(await self._make())
+        except Exception:
+            logger.exception("Could not start an idle VMM")
+            await self._taken.wait()
+
+    async def _make(self) -> Jail:
+        jail = self._jails.create()
+        try:
+            await self._vmm.warm_up(jail)
+        except BaseException:
+            await jail.destroy()
+            raise
+        return jail
