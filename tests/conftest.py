@@ -4,7 +4,24 @@ from boxwright.local.control_plane import STOP_ORDER, ControlPlane
 from boxwright.local.home import default_cache
 from boxwright.local.processes import Processes
 from boxwright.local.programs import ensure_programs
+from boxwright.node.vmm.choice import NoVmmError, choose_vmm
 from tests.support.cluster import Kubernetes, temporary_home
+
+
+def pytest_report_header():
+    try:
+        choice = choose_vmm("auto")
+    except NoVmmError as error:
+        return f"VM tests cannot run: {error}"
+    return f"VM tests use {choice.label}, because {choice.reason}"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cloud_hypervisor"):
+        try:
+            choose_vmm("cloud-hypervisor")
+        except NoVmmError as error:
+            pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

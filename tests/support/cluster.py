@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from boxwright.crds.broker import AUDIENCE, NODE_ACCOUNT
 from boxwright.local.control_plane import SYSTEM_NAMESPACE
 from boxwright.local.home import Home, default_cache
 from boxwright.local.programs import ensure_programs
@@ -62,7 +63,7 @@ class Kubernetes:
     def node_token(self, node):
         """What the agent of this node shows to the broker. The Node is made if it is missing."""
         self.register_node(node)
-        return self.token("boxwright-node", audience="boxwright", node=node)
+        return self.token(NODE_ACCOUNT, audience=AUDIENCE, node=node)
 
     @contextmanager
     def fresh_namespace(self):

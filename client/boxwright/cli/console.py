@@ -15,11 +15,11 @@ NOTICEABLE_SECONDS = 1
 @contextmanager
 def step(description: str) -> Iterator[None]:
     """Show what is going on: with a spinner on a terminal, and elsewhere with a line once it takes a while."""
-    if messages.is_terminal:
+    if messages.is_interactive:
         from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
         columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
-        with Progress(*columns, console=messages, transient=True) as progress:
+        with Progress(*columns, console=messages, transient=True, refresh_per_second=4) as progress:
             progress.add_task(description)
             yield
     else:

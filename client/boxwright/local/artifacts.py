@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from boxwright.local.base_image import ensure_base_image
+from boxwright.local.errors import LocalClusterError
 from boxwright.local.home import default_cache
 from boxwright.local.programs import ensure_programs
 from boxwright.node.kit import ensure_kit
+from boxwright.node.kit.debian import KitError
 
 Step = Callable[[str], AbstractContextManager[object]]
 """Is entered with a description for as long as that work takes."""
@@ -26,13 +28,20 @@ def ensure_artifacts(cache: Path, step: Step = nullcontext) -> Artifacts:
     with ThreadPoolExecutor() as pool:
         jobs = {
             "Downloading Kubernetes (first time only)": pool.submit(ensure_programs, cache),
-            "Building the guest kit (first time only)": pool.submit(ensure_kit, cache),
+            "Building the guest kit (first time only)": pool.submit(_ensure_kit, cache),
             "Building the base image (first time only)": pool.submit(ensure_base_image, cache),
         }
         for description, job in jobs.items():
             with step(description):
                 job.result()
     return Artifacts(*(job.result() for job in jobs.values()))
+
+
+def _ensure_kit(cache: Path) -> Path:
+    try:
+        return ensure_kit(cache)
+    except KitError as error:
+        raise LocalClusterError(str(error)) from error
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from boxwright.crds.broker import AUDIENCE, NODE_ACCOUNT
 from boxwright.crds.core import Lease
 from boxwright.crds.node_report import LEASE_PREFIX, LEASE_SECONDS
 from boxwright.crds.settings import Settings
@@ -17,8 +18,7 @@ from boxwright.local.ports import is_listening
 from boxwright.local.processes import Component, Processes
 
 OPERATOR = "operator"
-OPERATOR_ACCOUNT, NODE_ACCOUNT = "boxwright-operator", "boxwright-node"
-BROKER_AUDIENCE = "boxwright"
+OPERATOR_ACCOUNT = "boxwright-operator"
 
 
 def python_module(module: str, *arguments: str | Path) -> list[str | Path]:
@@ -46,7 +46,7 @@ class Components:
     def _node(self, name: str) -> Component:
         self._control_plane.register_node(name)
         token = self._token_file(f"{name}.token", NODE_ACCOUNT, node=name)
-        broker_token = self._token_file(f"{name}-broker.token", NODE_ACCOUNT, node=name, audience=BROKER_AUDIENCE)
+        broker_token = self._token_file(f"{name}-broker.token", NODE_ACCOUNT, node=name, audience=AUDIENCE)
         arguments = "--name", name, "--state-dir", self._home.node_state(name), "--token-file", broker_token
         return self._server(name, "boxwright.node", token, partial(self._renews_lease, name), *arguments)
 

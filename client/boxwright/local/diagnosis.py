@@ -9,7 +9,7 @@ from boxwright.local.errors import LocalClusterError
 from boxwright.local.home import Home
 from boxwright.local.processes import Processes
 from boxwright.local.settings import user_settings
-from boxwright.node.vmm.choice import choose_vmm
+from boxwright.node.vmm.choice import NoVmmError, choose_vmm
 
 
 class Verdict(StrEnum):
@@ -45,8 +45,10 @@ def _vmm(home: Home) -> Finding:
         choice = choose_vmm(user_settings(home).node.vmm)
     except LocalClusterError as error:
         return Finding(Verdict.FIX, "settings", str(error))
+    except NoVmmError as error:
+        return Finding(Verdict.FIX, "VMM", str(error))
     verdict = Verdict.OK if choice.name == "cloud-hypervisor" else Verdict.NOTE
-    return Finding(verdict, "VMM", f"{choice.name} {choice.version}: {choice.reason}")
+    return Finding(verdict, "VMM", f"{choice.label}, because {choice.reason}")
 
 
 def _cgroups() -> Finding:
