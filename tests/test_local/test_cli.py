@@ -1,6 +1,8 @@
 """The commands, run as a user runs them."""
 
+import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from boxwright.crds.resource import API_VERSION
 from boxwright.local.home import Home
 from boxwright.local.processes import Processes
 from tests.support.waiting import eventually
@@ -36,13 +39,22 @@ class User:
             "sh", "-ec", f'exports=$("$0" env); eval "$exports"; {script}', BOXWRIGHT, HOME=self.home.parent
         )
 
+    def run_in_box(self, *scripts):
+        """Apply a Box with these execs, and return the output of the last."""
+        execs = [{"name": f"step-{index}", "command": ["sh", "-c", script]} for index, script in enumerate(scripts)]
+        box = {"apiVersion": API_VERSION, "kind": "Box", "metadata": {"name": "kept"}, "spec": {"execs": execs}}
+        self.shell(f"echo {shlex.quote(json.dumps(box))} | kubectl apply -f -")
+        self.shell("kubectl wait box/kept --for=condition=ExecsFinished --timeout=5m")
+        return self.shell("kubectl get box/kept -o 'jsonpath={.status.execs[-1].stdout}'")
+
     def processes(self):
-        """Every process that has this home in its command line, whatever the records say."""
+        """Every process that names this home or has part of it mounted, whatever the records say."""
+        mounted = bytes(self.home).replace(b" ", rb"\040")
         pids = set()
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
-            with suppress(FileNotFoundError, ProcessLookupError):
-                if bytes(self.home) in path.read_bytes():
-                    pids.add(int(path.parent.name))
+        for path in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):  # It has just ended.
+                if bytes(self.home) in (path / "cmdline").read_bytes() or mounted in (path / "mountinfo").read_bytes():
+                    pids.add(int(path.name))
         return pids
 
 
@@ -58,11 +70,12 @@ def test_a_cluster_from_up_to_purge(user):
         list(pool.map(lambda _: user.boxwright("up", "--nodes", "2"), range(2)))
     assert user.shell("kubectl get nodes -o name").split() == ["node/node-1", "node/node-2"]
     assert user.shell("helm version --short").startswith("v3")
-    user.shell("kubectl create configmap kept --from-literal=answer=42")
+    write = "echo 42 >> /answer"
+    user.run_in_box(write)
 
     records = Processes(Home(user.home))
     pids = {name: records.pid(name) for name in records.names()}
-    assert set(pids.values()) <= user.processes()
+    assert set(pids.values()) < user.processes()  # The rest are VMMs.
     user.boxwright("up")
     assert {name: records.pid(name) for name in records.names()} == pids
     assert "has 2 nodes" in user.boxwright("up", "--nodes", "1", code=1)
@@ -76,7 +89,7 @@ def test_a_cluster_from_up_to_purge(user):
     user.boxwright("down")
     assert user.processes() == set()
     user.boxwright("up")
-    assert user.shell("kubectl get configmap kept -o 'jsonpath={.data.answer}'") == "42"
+    assert user.run_in_box(write, "cat /answer") == "42\n"
 
     user.boxwright("down", "--purge")
     assert user.processes() == set()
