@@ -61,6 +61,7 @@ class Feed:
         settings.peering.standalone = True
         settings.scanning.disabled = True
         settings.posting.enabled = False
+        settings.persistence.diffbase_storage = _NoDiffBase()
         settings.watching.server_timeout = self._watch_seconds
         settings.watching.client_timeout = self._watch_seconds * 1.25
         settings.networking.request_timeout = self._watch_seconds
@@ -107,3 +108,16 @@ async def _take_in(*, event: kopf.RawEvent, param: Any = None, **_: Any) -> None
         store.remove(key, metadata["uid"])
     elif not store.has_seen(key, metadata["resourceVersion"]):
         store.put(store.kind.model_validate(event["object"]))
+
+
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """kopf copies every object three times for a diff that event handlers never see, which is half its cost."""
+
+    def build(self, **_: Any) -> Any:
+        return None
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
