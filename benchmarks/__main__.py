@@ -9,10 +9,11 @@ from pathlib import Path
 from benchmarks import measurements, report
 from tests.support.images import Image, busybox, write_layout
 
+# Ours goes last, so that whatever one contender leaves behind counts against us.
 CONTENDERS = {
-    "boxwright": "benchmarks.contenders.boxwright:Boxwright",
     "boxlite": "benchmarks.contenders.boxlite:BoxLite",
     "microsandbox": "benchmarks.contenders.microsandbox:Microsandbox",
+    "boxwright": "benchmarks.contenders.boxwright:Boxwright",
 }
 
 
@@ -24,18 +25,13 @@ def positive(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure Boxwright beside its peers.")
-    parser.add_argument("--rounds", type=positive, default=20, help="timed creates (default: 20)")
-    parser.add_argument("--idle-boxes", type=positive, default=10, help="boxes to average memory over (default: 10)")
+    parser.add_argument("--boxes", type=positive, default=10, help="how many boxes to measure (default: 10)")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--json", type=Path, help="also write the figures and their samples to this file")
     return parser.parse_args()
 
 
-async def measure(arguments: argparse.Namespace, scratch: Path) -> report.Report:
-    rows = {
-        "Create to first command, ms": (measurements.first_command_ms, arguments.rounds),
-        "Each further idle box, MiB": (measurements.idle_box_mib, arguments.idle_boxes),
-    }
+async def compare(arguments: argparse.Namespace, scratch: Path) -> report.Report:
     layout = write_layout(scratch / "image", Image([busybox()], env=["PATH=/bin"], cmd=["sleep", "infinity"])).folder
     samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
     versions = {}
@@ -44,11 +40,10 @@ async def measure(arguments: argparse.Namespace, scratch: Path) -> report.Report
         (scratch / key).mkdir()
         contender = pkgutil.resolve_name(CONTENDERS[key])(scratch / key, layout)
         try:
-            print(f"{contender.name}: starting", flush=True)
+            print(f"Measuring {contender.name}", flush=True)
             await contender.start()
-            for row, (measurement, count) in rows.items():
-                print(f"{contender.name}: {row}", flush=True)
-                samples[row][contender.name] = await measurement(contender, count)
+            for row, values in (await measurements.measure(contender, arguments.boxes)).items():
+                samples[row][contender.name] = values
             versions[contender.name] = contender.version()
         finally:
             await contender.stop()
@@ -60,7 +55,7 @@ def main() -> None:
     measurements.adopt_orphans()
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         Path(scratch).chmod(0o711)  # VMMs run as other users.
-        figures = asyncio.run(measure(arguments, Path(scratch)))
+        figures = asyncio.run(compare(arguments, Path(scratch)))
     report.show(figures)
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=2) + "\n")

@@ -11,35 +11,31 @@ from typing import Any
 
 from benchmarks.contenders import Contender
 
-WARM_UP_ROUNDS = 2
-# Lets the clean-up of one box finish, so that it is not charged to the next.
+WARM_UP_BOXES = 2
+# Lets the background work for one box finish, so that it is not charged to the next.
 PAUSE_SECONDS = 3
 IDLE_SECONDS = 15
 PR_SET_CHILD_SUBREAPER = 36
 
 
-async def first_command_ms(contender: Contender[Any], rounds: int) -> list[float]:
-    samples = []
-    for number in range(WARM_UP_ROUNDS + rounds):
+async def measure(contender: Contender[Any], count: int) -> dict[str, list[float]]:
+    """Samples by row. No box is removed until the end: under emulation, that slows BoxLite's later creates by half."""
+    boxes = [await _used_box(contender, f"warm-up-{number}") for number in range(WARM_UP_BOXES)]
+    await asyncio.sleep(IDLE_SECONDS)
+    memory_before = _family_pss_mib()
+
+    creates = []
+    for number in range(count):
         started = time.perf_counter()
-        box = await _used_box(contender, f"timed-{number}")
-        samples.append((time.perf_counter() - started) * 1000)
-        await contender.remove(box)
+        boxes.append(await _used_box(contender, f"timed-{number}"))
+        creates.append((time.perf_counter() - started) * 1000)
         await asyncio.sleep(PAUSE_SECONDS)
-    return samples[WARM_UP_ROUNDS:]
 
-
-async def idle_box_mib(contender: Contender[Any], further: int) -> list[float]:
-    """How much each box after the first adds to the PSS of this process and of all that it has started."""
-    boxes = [await _used_box(contender, "idle-0")]
     await asyncio.sleep(IDLE_SECONDS)
-    before = _family_pss_mib()
-    boxes += [await _used_box(contender, f"idle-{number + 1}") for number in range(further)]
-    await asyncio.sleep(IDLE_SECONDS)
-    after = _family_pss_mib()
+    memory_added = _family_pss_mib() - memory_before
     for box in boxes:
         await contender.remove(box)
-    return [(after - before) / further]
+    return {"Create to first command, ms": creates, "Each further idle box, MiB": [memory_added / count]}
 
 
 def adopt_orphans() -> None:
@@ -55,6 +51,7 @@ async def _used_box(contender: Contender[Any], name: str) -> Any:
 
 
 def _family_pss_mib() -> float:
+    """The proportional set size of this process and of all that it has started."""
     children = defaultdict(list)
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(FileNotFoundError, ProcessLookupError):

@@ -32,7 +32,7 @@ def show(report: Report) -> None:
     for row, figures in report["rows"].items():
         advantage = figures["better_peer_over_boxwright"]
         table.add_row(row, *map(_cell, figures["results"].values()), f"{advantage:.1f}x" if advantage else "")
-    console = Console(width=120, highlight=False)
+    console = Console(width=120, height=40, highlight=False)
     console.print(table)
     for name, value in (report["versions"] | report["machine"]).items():
         console.print(f"{name}: {value}")
