@@ -10,11 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from boxwright.guest import ports, root
+from boxwright.guest import ports, root, trees, watching
 from boxwright.guest.connection import Connection
 from boxwright.guest.files import Files
 from boxwright.guest.processes import Processes
+from boxwright.guest.pump import Pump
 from boxwright.guest.server import Handler, Server
+from boxwright.guest.usage import Meter
 from boxwright.guest.workload import Workload
 from boxwright.linux import credentials, mounts, network
 from boxwright.protocol import addresses, codec, messages
@@ -27,7 +29,9 @@ class Agent:
     def __init__(self) -> None:
         memory = _available_memory()
         self._workload = Workload(memory - _AGENT_RESERVE)
-        self._processes = Processes(self._workload, output_budget=min(memory // 16, 64 << 20))
+        pump = Pump()
+        self._processes = Processes(self._workload, pump, output_budget=min(memory // 16, 64 << 20))
+        self._meter = Meter(self._workload, pump)
 
     def handlers(self) -> dict[type[codec.Message], Handler]:
         processes, files = self._processes, Files(self._workload)
@@ -45,7 +49,17 @@ class Agent:
             messages.Signal: processes.signal,
             messages.ListProcesses: processes.list,
             messages.WaitForPort: partial(ports.wait_for_port, self._workload),
+            messages.GetUsage: self._meter.report,
+            messages.Stat: files.stat,
+            messages.ReadFile: files.read,
             messages.WriteFile: files.write,
+            messages.ListFolder: files.list,
+            messages.MakeFolder: files.make_folder,
+            messages.Move: files.move,
+            messages.Remove: files.remove,
+            messages.Watch: partial(watching.watch, self._workload),
+            messages.PackTree: partial(trees.pack, self._workload),
+            messages.UnpackTree: partial(trees.unpack, self._workload),
         }
 
     def _mount_disk(self, _request: messages.MountDisk, _: Connection) -> Done:
@@ -54,6 +68,7 @@ class Agent:
 
     def _prepare(self, request: messages.Prepare, _: Connection) -> Done:
         self._workload.prepare(request)
+        self._meter.start()
         return Done()
 
     def _shut_down(self, request: messages.Shutdown, _: Connection) -> Done:
@@ -68,6 +83,7 @@ def main() -> NoReturn:
     mounts.mount("cgroup2", "/sys/fs/cgroup", options="favordynmods")
     mounts.mount("tmpfs", "/run", options="mode=755")
     root.mount_image()
+    Path("/proc/sys/fs/inotify/max_user_watches").write_text("131072")  # The default suits a few thousand folders.
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_NOFILE, (65536, 1048576))
     resource.setrlimit(resource.RLIMIT_NPROC, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))

@@ -22,6 +22,8 @@ class Connection:
         self._bell = os.eventfd(0, os.EFD_CLOEXEC)
         self._content_pending = False
         self._queued: list[bytes] = []
+        self._gathered: list[bytes] = []
+        self._gathered_size = 0
 
     def receive(self) -> Message:
         kind, payload = self._frame()
@@ -46,9 +48,22 @@ class Connection:
         for kind, data in chunks:
             self._queued += frames.header(kind, len(data)), data
 
+    def queue_message(self, message: Message) -> None:
+        self._queued.append(encode(message))
+
+    def stream(self, data: bytes) -> None:
+        """Send content, gathering small pieces into one frame."""
+        self._gathered.append(data)
+        self._gathered_size += len(data)
+        if self._gathered_size >= frames.CHUNK_SIZE // 2:
+            self.send()
+
     def send(self, message: Message | None = None) -> None:
+        if self._gathered:
+            self._queued += frames.header(Kind.DATA, self._gathered_size), *self._gathered
+            self._gathered, self._gathered_size = [], 0
         if message:
-            self._queued.append(encode(message))
+            self.queue_message(message)
         data, self._queued = b"".join(self._queued), []
         try:
             if data:

@@ -1,75 +1,108 @@
-"""File requests. They act as root inside the workload's own file tree."""
+"""Requests for one file or folder. They act as root inside the workload's own file tree."""
 
-import contextlib
 import errno
+import itertools
 import os
-import stat
-from collections.abc import Iterable
+import shutil
 
 from boxwright.guest import root
 from boxwright.guest.connection import Connection
-from boxwright.guest.folders import make_folders
-from boxwright.guest.users import User
+from boxwright.guest.reading import chunks, describe, open_regular, walk
 from boxwright.guest.workload import Workload
-from boxwright.protocol.messages import Done, WriteFile
+from boxwright.guest.writing import make_folders, os_error, write_file
+from boxwright.protocol import messages
+from boxwright.protocol.messages import Done, FileInfo
+
+_ENTRIES_A_MESSAGE = 64
 
 
 class Files:
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
 
-    def write(self, request: WriteFile, connection: Connection) -> Done:
-        owner = self._workload.user(request.user)
+    def stat(self, request: messages.Stat, _: Connection) -> FileInfo:
         path = self._workload.path(request.path)
+        return describe(path, os.stat(path, follow_symlinks=request.follow_links))
+
+    def read(self, request: messages.ReadFile, connection: Connection) -> Done:
+        if request.offset < 0 or (request.length or 0) < 0:
+            raise ValueError("the offset and length cannot be negative")
+        path = self._workload.path(request.path)
+        file = open_regular(path)
+        try:
+            connection.queue_message(describe(path, os.fstat(file)))
+            for data in chunks(file, request.offset, request.length):
+                connection.stream(data)
+        finally:
+            os.close(file)
+        return Done()
+
+    def write(self, request: messages.WriteFile, connection: Connection) -> Done:
+        owner, path = self._workload.user(request.user), self._workload.path(request.path)
+        if path.endswith("/"):
+            raise os_error(errno.EISDIR, path)
         # An empty file is what a crash leaves of a recent write, and the host files are made anew at each start.
         if request.keep_existing and path not in root.HOST_FILES and os.path.isfile(path) and os.path.getsize(path):
             return Done()
+
+        def write() -> None:
+            target = os.path.realpath(path) if os.path.islink(path) else path
+            make_folders(os.path.dirname(target), owner)
+            write_file(target, connection.content(), owner, request.mode)
+
         try:
-            write_file(path, connection.content(), owner, request.mode)
+            write()
         except OSError as error:
             if error.errno != errno.EROFS or not request.declared:
                 raise
             with self._workload.writable_root():
-                write_file(path, connection.content(), owner, request.mode)
+                write()
+        return Done()
+
+    def list(self, request: messages.ListFolder, connection: Connection) -> Done:
+        entries = (describe(*entry) for entry in walk(self._workload.path(request.path), depth=request.depth))
+        while batch := [*itertools.islice(entries, _ENTRIES_A_MESSAGE)]:
+            connection.send()
+            connection.queue_message(messages.Listing(entries=batch))
+        return Done()
+
+    def make_folder(self, request: messages.MakeFolder, _: Connection) -> FileInfo:
+        path = self._workload.path(request.path)
+        is_new = not os.path.isdir(path)
+        make_folders(path, self._workload.user(request.user))
+        if is_new and request.mode is not None:
+            os.chmod(path, request.mode)
+        return describe(path, os.stat(path))
+
+    def move(self, request: messages.Move, _: Connection) -> FileInfo:
+        source, target = self._workload.path(request.path), self._workload.path(request.to)
+        os.lstat(source)
+        if not request.overwrite and os.path.lexists(target):
+            raise os_error(errno.EEXIST, target)
+        make_folders(os.path.dirname(target.rstrip("/")), self._workload.user(request.user))
+        try:
+            os.rename(source, target)
+        except OSError as error:
+            if error.errno != errno.EXDEV or os.path.isdir(target):
+                raise OSError(error.errno, error.strerror, f"{source} to {target}") from None
+            shutil.move(source, target, copy_function=_copy_with_owner)
+        return describe(target)
+
+    def remove(self, request: messages.Remove, _: Connection) -> Done:
+        path = self._workload.path(request.path).rstrip("/")
+        if os.path.basename(path) in ("", ".", ".."):
+            raise ValueError(f"refusing to remove {request.path!r}: name the folder itself")
+        if describe(path).type != "folder":
+            os.unlink(path)
+        elif request.recursive:
+            shutil.rmtree(path)
+        else:
+            os.rmdir(path)
         return Done()
 
 
-def write_file(path: str, content: Iterable[bytes], owner: User, mode: int | None) -> None:
-    """A file that is replaced keeps its owner, and a link is written through."""
-    try:
-        if path.endswith("/") or os.path.isdir(path):
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
-        if path in root.HOST_FILES:  # Mount points, which cannot be replaced.
-            with open(path, "r+b") as file:
-                file.write(b"".join(content))
-                file.truncate()
-        else:
-            _replace(os.path.realpath(path), content, owner, mode)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-
-
-def _replace(path: str, content: Iterable[bytes], owner: User, mode: int | None) -> None:
-    folder = os.path.dirname(path)
-    make_folders(folder, owner)
-    try:
-        old = os.stat(path)
-    except FileNotFoundError:
-        uid, gid, old_mode = owner.uid, owner.gid, 0o644
-    else:
-        if not stat.S_ISREG(old.st_mode):
-            raise OSError(errno.EINVAL, "Not a regular file")
-        uid, gid, old_mode = old.st_uid, old.st_gid, stat.S_IMODE(old.st_mode)
-
-    draft = f"{folder}/.boxwright-{os.urandom(8).hex()}"
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.writelines(content)
-            file.flush()
-            os.fchown(file.fileno(), uid, gid)
-            os.fchmod(file.fileno(), old_mode if mode is None else mode)
-        os.rename(draft, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        raise
+def _copy_with_owner(source: str, target: str) -> None:
+    found = os.stat(source)
+    shutil.copyfile(source, target)
+    os.chown(target, found.st_uid, found.st_gid)
+    shutil.copystat(source, target)

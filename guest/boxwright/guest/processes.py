@@ -20,10 +20,10 @@ _READER_PATIENCE = 30
 
 
 class Processes:
-    def __init__(self, workload: Workload, output_budget: int) -> None:
+    def __init__(self, workload: Workload, pump: Pump, output_budget: int) -> None:
         self._workload = workload
         self._budget = Budget(output_budget)
-        self._pump = Pump()
+        self._pump = pump
         self._lock = self._pump.lock
         self._starting = threading.Lock()  # Makes a start idempotent without holding up the pump.
         self._table: dict[str, Process] = {}
@@ -127,11 +127,14 @@ class Processes:
 
     def _start(self, request: messages.Start) -> Process:
         with self._starting:
-            if process := self._table.get(request.id):
-                return process
+            known = self._table.get(request.id)
+            if known and not (request.replace and known.finished):
+                return known
             process = Process(request, self._workload, self._pump, OutputLog(self._budget), self._retire)
             launched = process.launch()
             with self._lock:
+                if known:
+                    self._forget(known)
                 self._table[request.id] = process
                 if request.reader:
                     self._hold(process, request.reader, 0, None)
@@ -160,7 +163,11 @@ class Processes:
             oldest = self._finished.popleft()
             if oldest.log.holds:
                 self._finished.append(oldest)
-                continue
-            del self._table[oldest.request.id]
-            oldest.log.trim(0)
-            oldest.release_cgroup()
+            else:
+                self._forget(oldest)
+
+    def _forget(self, process: Process) -> None:
+        if self._table.get(process.request.id) is process:
+            del self._table[process.request.id]
+        process.log.trim(0)
+        process.release_cgroup()

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from boxwright.guest import root, users
-from boxwright.guest.folders import make_folders
+from boxwright.guest.writing import make_folders
 from boxwright.linux import credentials, mounts, namespaces, network
 from boxwright.linux.cgroups import Cgroup
 from boxwright.linux.libc import libc
@@ -44,7 +44,7 @@ class Workload:
         self._thread = _ThreadState()
         self._settings: Prepare | None = None
         self._init: int | None = None
-        self._disk = -1
+        self.disk = -1
         self._writable_root: int | None = None
 
     @property
@@ -56,7 +56,7 @@ class Workload:
     def mount(self) -> None:
         if self._init is None:
             root.mount_disk()
-            self._disk = os.open(root.DISK, os.O_RDONLY)
+            self.disk = os.open(root.DISK, os.O_RDONLY)
             self._init = namespaces.on_throwaway_thread(_make_namespaces).result()
             os.sync()
 
@@ -98,7 +98,10 @@ class Workload:
             self._thread.user = user
 
     def path(self, path: str) -> str:
-        """A relative path counts from the box's working folder."""
+        """Enter the workload, and count a relative path from the box's working folder."""
+        self.enter()
+        if not path:
+            raise ValueError("the path is empty")
         return os.path.join(self.settings.working_dir, path)
 
     @contextlib.contextmanager
@@ -121,7 +124,7 @@ class Workload:
             self.cgroup.kill()
             self.cgroup.wait_until_empty(5)
         os.sync()
-        fcntl.ioctl(self._disk, _FREEZE)  # Empties the journal, as an unmount would.
+        fcntl.ioctl(self.disk, _FREEZE)  # Empties the journal, as an unmount would.
 
     def _join(self) -> None:
         assert self._init is not None

@@ -96,6 +96,7 @@ class Start(Request[ProcessInfo]):
     terminal: Terminal | None = None
     restart: RestartPolicy = "Never"
     keep: bool = False  # Remember it for the life of the VM, however many others finish.
+    replace: bool = False  # Take the id over from a process that has finished.
     reader: str = ""  # Hold the output from its first byte for this reader; see `Read`.
 
 
@@ -182,11 +183,58 @@ class WaitForPort(Request[Done]):
     timeout: float
 
 
-# Files
+# Resource use
+
+
+class Usage(Message):
+    time: float
+    cpu_seconds: float  # Of the workload, since the box started.
+    cpu_percent: float  # Of all its CPUs, since the sample before.
+    memory_used: int
+    memory_cache: int
+    memory_limit: int
+    disk_used: int
+    disk_total: int
+    pids: int
+
+
+class UsageHistory(Message):
+    samples: list[Usage]  # Oldest first. The last is of this moment.
+
+
+class GetUsage(Request[UsageHistory]):
+    since: float | None = None  # With none, there is no history.
+
+
+# Files. A relative path counts from the box's working folder, and what is new belongs to `user` or the box's user.
+
+
+class FileInfo(Message):
+    path: str
+    type: Literal["file", "folder", "link", "other"]
+    size: int
+    mode: int
+    uid: int
+    gid: int
+    modified: float
+    target: str | None  # Of a link.
+
+
+class Stat(Request[FileInfo]):
+    path: str
+    follow_links: bool = False
+
+
+class ReadFile(Request[Done]):
+    """Send the file's FileInfo, and then its content as DATA frames."""
+
+    path: str
+    offset: int = 0
+    length: int | None = None
 
 
 class WriteFile(Request[Done]):
-    """Put the content at `path` whole or not at all, making missing folders. What is new belongs to `user`."""
+    """Put the content at `path` whole or not at all, making missing folders."""
 
     has_content: ClassVar[bool] = True
     path: str
@@ -194,3 +242,70 @@ class WriteFile(Request[Done]):
     user: str | None = None
     declared: bool = False  # From the box's spec, and so written to a read-only root too.
     keep_existing: bool = False
+
+
+class Listing(Message):
+    entries: list[FileInfo]
+
+
+class ListFolder(Request[Done]):
+    """Send any number of Listings. Each folder's entries are in order of name, and links are not followed."""
+
+    path: str
+    depth: int = 1
+
+
+class MakeFolder(Request[FileInfo]):
+    """Like `mkdir -p`."""
+
+    path: str
+    mode: int | None = None
+    user: str | None = None
+
+
+class Move(Request[FileInfo]):
+    path: str
+    to: str
+    overwrite: bool = True
+    user: str | None = None
+
+
+class Remove(Request[Done]):
+    path: str
+    recursive: bool = False
+
+
+class Watching(Message):
+    """No change is missed from here on."""
+
+
+class FileEvent(Message):
+    kind: Literal["created", "modified", "changed", "renamed", "removed", "overflow"]  # `changed` is of metadata.
+    path: str
+    is_folder: bool
+    old_path: str | None = None
+
+
+class Watch(Request[Done]):
+    """Send Watching, and then FileEvents until the host hangs up or the path is gone."""
+
+    path: str
+    recursive: bool = False
+
+
+class PackTree(Request[Done]):
+    """Send the path's FileInfo, and then a tar archive as DATA frames. Its one top entry has the path's last name."""
+
+    path: str
+    follow_links: bool = False
+    include_parent: bool = True  # Without it, a folder's entries are at the top.
+
+
+class UnpackTree(Request[Done]):
+    """Unpack the content, a plain tar archive, into the folder `path`. Each file lands whole or not at all."""
+
+    has_content: ClassVar[bool] = True
+    path: str
+    top: str | None = None  # Stands in for the first part of every name. If it is empty, that part is dropped.
+    overwrite: bool = True  # Without it, a file that exists is the error EEXIST.
+    user: str | None = None

@@ -1,0 +1,59 @@
+"""What the workload uses, now and over the last ten minutes."""
+
+import os
+import time
+from collections import deque
+
+from boxwright.guest.connection import Connection
+from boxwright.guest.pump import Pump
+from boxwright.guest.workload import Workload
+from boxwright.protocol.messages import GetUsage, Usage, UsageHistory
+
+_INTERVAL = 5
+_SAMPLES = 120
+
+
+class Meter:
+    def __init__(self, workload: Workload, pump: Pump) -> None:
+        self._workload = workload
+        self._pump = pump
+        self._cpus = os.cpu_count() or 1
+        self._history: deque[Usage] = deque(maxlen=_SAMPLES)
+
+    def start(self) -> None:
+        with self._pump.lock:
+            self._pump.later(_INTERVAL, self._record)
+
+    def report(self, request: GetUsage, _: Connection) -> UsageHistory:
+        with self._pump.lock:
+            past = [sample for sample in self._history if request.since is not None and sample.time >= request.since]
+            return UsageHistory(samples=[*past, self._sample()])
+
+    def _record(self) -> None:
+        self._pump.later(_INTERVAL, self._record)
+        self._history.append(self._sample())
+
+    def _sample(self) -> Usage:
+        cgroup, now = self._workload.cgroup, time.time()
+        last = self._history[-1] if self._history else None
+        since, cpu_before = (last.time, last.cpu_seconds) if last else (self._workload.settings.time, 0.0)
+        cpu = _field(cgroup.read("cpu.stat"), "usage_usec") / 1e6
+        memory = cgroup.read("memory.stat")
+        cache = _field(memory, "file") - _field(memory, "shmem")
+        disk = os.statvfs(self._workload.disk)
+        return Usage(
+            time=now,
+            cpu_seconds=cpu,
+            cpu_percent=min(100 * (cpu - cpu_before) / max(now - since, 0.001) / self._cpus, 100),
+            memory_used=max(int(cgroup.read("memory.current")) - cache, 0),
+            memory_cache=cache,
+            memory_limit=int(cgroup.read("memory.max")),
+            disk_used=(disk.f_blocks - disk.f_bfree) * disk.f_frsize,
+            disk_total=disk.f_blocks * disk.f_frsize,
+            pids=int(cgroup.read("pids.current")),
+        )
+
+
+def _field(text: str, name: str) -> int:
+    words = text.split()
+    return int(words[words.index(name) + 1])

@@ -1,0 +1,150 @@
+"""Changes to files, through inotify."""
+
+import os
+import select
+import stat
+import struct
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from boxwright.guest.connection import Connection
+from boxwright.guest.reading import walk
+from boxwright.guest.workload import Workload
+from boxwright.guest.writing import DRAFT_PREFIX
+from boxwright.linux.libc import checked, libc
+from boxwright.protocol.messages import Done, FileEvent, Watch, Watching
+
+_MODIFY, _ATTRIB, _MOVED_FROM, _MOVED_TO, _CREATE, _DELETE = 0x2, 0x4, 0x40, 0x80, 0x100, 0x200
+_DELETE_SELF, _MOVE_SELF, _OVERFLOW, _IGNORED, _IS_FOLDER = 0x400, 0x800, 0x4000, 0x8000, 0x40000000
+_WANTED = _MODIFY | _ATTRIB | _MOVED_FROM | _MOVED_TO | _CREATE | _DELETE | _DELETE_SELF | _MOVE_SELF
+_KINDS: dict[int, Literal["created", "modified", "changed", "removed"]] = {
+    _CREATE: "created",
+    _MOVED_TO: "created",
+    _MODIFY: "modified",
+    _ATTRIB: "changed",
+    _DELETE: "removed",
+    _MOVED_FROM: "removed",
+}
+_HEADER = struct.Struct("iIII")
+_PAIRING_SECONDS = 0.02  # How long the first half of a rename waits for the second.
+
+
+class _Notice(NamedTuple):
+    watch: int
+    mask: int
+    cookie: int
+    name: str
+
+
+def watch(workload: Workload, request: Watch, connection: Connection) -> Done:
+    path = os.path.normpath(workload.path(request.path))
+    # A file is watched through its folder, or replacing it would end the watch.
+    is_folder = stat.S_ISDIR(os.stat(path).st_mode)
+    inotify = checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), path)
+    try:
+        watcher = _Watcher(inotify, path if is_folder else os.path.dirname(path), is_folder and request.recursive)
+        connection.send(Watching())
+        while not watcher.ended:
+            connection.sleep(until=(inotify, select.POLLIN))
+            notices = _read(inotify)
+            if notices and notices[-1].mask & _MOVED_FROM:
+                connection.sleep(_PAIRING_SECONDS, until=(inotify, select.POLLIN))
+                notices += _read(inotify)
+            for event in watcher.interpret(notices):
+                if is_folder or path in (event.path, event.old_path) or event.kind == "overflow":
+                    connection.queue_message(event)
+            connection.send()
+    finally:
+        os.close(inotify)
+    return Done()
+
+
+class _Watcher:
+    def __init__(self, inotify: int, top: str, recursive: bool) -> None:
+        self.ended = False
+        self._inotify = inotify
+        self._top = top
+        self._recursive = recursive
+        self._folders: dict[int, str] = {}
+        self._add(top)
+        if recursive:
+            for _ in self._add_below(top):
+                pass
+
+    def interpret(self, notices: list[_Notice]) -> Iterator[FileEvent]:
+        arrivals = {notice.cookie: notice for notice in notices if notice.mask & _MOVED_TO}
+        paired: set[int] = set()
+        for notice in notices:
+            if notice.mask & _OVERFLOW:
+                yield FileEvent(kind="overflow", path=self._top, is_folder=True)
+            elif notice.watch not in self._folders or notice.cookie in paired:
+                continue
+            elif notice.mask & _IGNORED:
+                del self._folders[notice.watch]
+            elif notice.mask & (_DELETE_SELF | _MOVE_SELF) and self._folders[notice.watch] == self._top:
+                self.ended = True
+                yield FileEvent(kind="removed", path=self._top, is_folder=True)
+            elif notice.mask & _MOVED_FROM and (end := arrivals.get(notice.cookie)) and end.watch in self._folders:
+                paired.add(notice.cookie)
+                yield from self._renamed(notice, end)
+            elif notice.name and not notice.name.startswith(DRAFT_PREFIX):
+                yield from self._changed(notice)
+
+    def _renamed(self, start: _Notice, end: _Notice) -> Iterator[FileEvent]:
+        old, new, is_folder = self._path(start), self._path(end), bool(start.mask & _IS_FOLDER)
+        if start.name.startswith(DRAFT_PREFIX):  # An upload, which is to look like any other write.
+            yield FileEvent(kind="created", path=new, is_folder=False)
+            yield FileEvent(kind="modified", path=new, is_folder=False)
+            return
+        yield FileEvent(kind="renamed", path=new, old_path=old, is_folder=is_folder)
+        if is_folder and self._recursive:
+            moved = self._watches_in(old)
+            self._folders |= {number: new + self._folders[number].removeprefix(old) for number in moved}
+            if not moved:  # It was renamed before we could watch it.
+                yield from self._add_new(new)
+
+    def _changed(self, notice: _Notice) -> Iterator[FileEvent]:
+        path, is_folder = self._path(notice), bool(notice.mask & _IS_FOLDER)
+        kind = _KINDS[notice.mask & ~_IS_FOLDER]
+        yield FileEvent(kind=kind, path=path, is_folder=is_folder)
+        if is_folder and self._recursive and kind == "created":
+            yield from self._add_new(path)
+        elif is_folder and notice.mask & _MOVED_FROM:
+            for number in self._watches_in(path):
+                libc.inotify_rm_watch(self._inotify, number)
+                del self._folders[number]
+
+    def _add_new(self, folder: str) -> Iterator[FileEvent]:
+        """Also reports what got into the folder before the watch on it began."""
+        try:
+            self._add(folder)
+            yield from self._add_below(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return
+
+    def _add_below(self, folder: str) -> Iterator[FileEvent]:
+        for path, found in walk(folder, before_listing=self._add):
+            if not os.path.basename(path).startswith(DRAFT_PREFIX):
+                yield FileEvent(kind="created", path=path, is_folder=stat.S_ISDIR(found.st_mode))
+
+    def _add(self, folder: str) -> None:
+        self._folders[checked(libc.inotify_add_watch(self._inotify, os.fsencode(folder), _WANTED), folder)] = folder
+
+    def _path(self, notice: _Notice) -> str:
+        return os.path.join(self._folders[notice.watch], notice.name)
+
+    def _watches_in(self, folder: str) -> list[int]:
+        return [number for number, path in self._folders.items() if f"{path}/".startswith(f"{folder}/")]
+
+
+def _read(inotify: int) -> list[_Notice]:
+    try:
+        data = os.read(inotify, 64 << 10)
+    except BlockingIOError:
+        return []
+    notices, position = [], 0
+    while position < len(data):
+        number, mask, cookie, size = _HEADER.unpack_from(data, position)
+        position += _HEADER.size + size
+        notices.append(_Notice(number, mask, cookie, os.fsdecode(data[position - size : position].rstrip(b"\0"))))
+    return notices

@@ -1,0 +1,77 @@
+"""Making files and folders on a user's behalf."""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterable
+
+from boxwright.guest import root
+from boxwright.guest.users import User
+
+DRAFT_PREFIX = ".boxwright-draft-"
+
+
+def os_error(code: int, path: str) -> OSError:
+    return OSError(code, os.strerror(code), path)
+
+
+def make_folders(path: str, owner: User) -> None:
+    """Like `mkdir -p`. The folders that are new belong to `owner`."""
+    missing = []
+    while not os.path.isdir(path):
+        missing.append(path)
+        path = os.path.dirname(path.rstrip("/"))
+    for path in reversed(missing):
+        try:
+            os.mkdir(path)
+        except FileExistsError:
+            if not os.path.isdir(path):
+                raise os_error(errno.ENOTDIR, path) from None
+        else:
+            os.chown(path, owner.uid, owner.gid, follow_symlinks=False)
+
+
+def write_file(
+    path: str, content: Iterable[bytes], owner: User, mode: int | None, modified: float | None = None
+) -> None:
+    """Write it whole or not at all. A file that is replaced keeps its owner. Its folder must exist."""
+    try:
+        if path in root.HOST_FILES:  # Mount points, which cannot be replaced.
+            with open(path, "r+b") as file:
+                file.write(b"".join(content))
+                file.truncate()
+        else:
+            _replace(path, content, owner, mode, modified)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
+
+
+def _replace(path: str, content: Iterable[bytes], owner: User, mode: int | None, modified: float | None) -> None:
+    uid, gid, old_mode = owner.uid, owner.gid, 0o644
+    with contextlib.suppress(FileNotFoundError):
+        old = os.lstat(path)
+        if stat.S_ISREG(old.st_mode):
+            uid, gid, old_mode = old.st_uid, old.st_gid, stat.S_IMODE(old.st_mode)
+        elif not stat.S_ISLNK(old.st_mode):
+            raise os_error(errno.EISDIR if stat.S_ISDIR(old.st_mode) else errno.EINVAL, path)
+
+    draft = f"{os.path.dirname(path)}/{DRAFT_PREFIX}{os.urandom(8).hex()}"
+    file = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        for data in content:
+            view = memoryview(data)
+            while view:
+                view = view[os.write(file, view) :]
+        if uid or gid:
+            os.fchown(file, uid, gid)
+        os.fchmod(file, old_mode if mode is None else mode)
+        if modified is not None:
+            os.utime(file, (modified, modified))
+        os.rename(draft, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise
+    finally:
+        os.close(file)
