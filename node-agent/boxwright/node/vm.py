@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 from collections.abc import AsyncIterator
 
 from boxwright.node.vmm.base import Vmm, VmmError
@@ -14,7 +15,7 @@ _DIAL_SECONDS = 30
 class Vm:
     def __init__(self, vmm: Vmm | type[Vmm], jail: Jail) -> None:
         self.jail = jail
-        self.guest = GuestClient(self.dial)
+        self.guest = GuestClient(self._connect)
         self._vmm = vmm
         jail.on_destroy.callback(self.guest.close)
 
@@ -22,7 +23,7 @@ class Vm:
     def alive(self) -> bool:
         return self.jail.pidfd is not None
 
-    async def dial(self) -> Streams:
+    async def dial(self) -> socket.socket:
         """Tries until the guest agent answers, since it may be booting, or a restore may reset the first try."""
         delay = 0.005
         async with asyncio.timeout(_DIAL_SECONDS):
@@ -32,6 +33,9 @@ class Vm:
                 await asyncio.sleep(delay)
                 delay = min(delay * 2, 0.1)
         raise ConnectionResetError("the VM has ended")
+
+    async def _connect(self) -> Streams:
+        return await asyncio.open_connection(sock=await self.dial(), limit=1 << 20)
 
     @contextlib.asynccontextmanager
     async def starting(self, seconds: float) -> AsyncIterator[None]:

@@ -58,6 +58,10 @@ class BoxController:
         self._session = self._follow(vm, self._record.run) if vm and self._record.run else None
         self._count()
 
+    @property
+    def vm(self) -> Vm | None:
+        return self._session.vm if self._session and self._session.vm.alive else None
+
     def update(self, box: Box) -> None:
         self._reporter.see(box)
         if box.metadata.generation > self.box.metadata.generation:

@@ -8,6 +8,7 @@ from boxwright.crds.box import NODE_FINALIZER, Box
 from boxwright.kube import Changed, ReconcileQueue, Synced, watch
 from boxwright.node.boxes.controller import BoxController, Services
 from boxwright.node.boxes.survivors import Survivor, find_survivors
+from boxwright.node.vm import Vm
 
 
 class BoxManager:
@@ -23,6 +24,11 @@ class BoxManager:
 
     def templates_in_use(self) -> set[Path]:
         return {controller.template for controller, _ in self._controllers.values() if controller.template}
+
+    async def vm(self, uid: str) -> Vm | None:
+        """The box's VM, if it runs here."""
+        await self.synced.wait()
+        return self._controllers[uid][0].vm if uid in self._controllers else None
 
     async def adopt(self) -> None:
         """Find what an earlier agent left. This comes before any new jail is made."""

@@ -1,11 +1,11 @@
 """What the node needs of a VMM."""
 
+import socket
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
 from boxwright.node.vmm.jail import Jail
-from boxwright.protocol.client import Streams
 
 # A jail's files always have these names, so one saved state serves every clone.
 MEMORY = "memory"
@@ -69,5 +69,5 @@ class Vmm(ABC):
 
     @staticmethod
     @abstractmethod
-    async def dial(jail: Jail) -> Streams:
-        """Connect to the guest agent, or raise OSError."""
+    async def dial(jail: Jail) -> socket.socket:
+        """Connect to the guest agent, or raise OSError. The socket does not block."""

@@ -15,7 +15,6 @@ from boxwright.node.vmm.base import CONSOLE, DISK, IMAGE, KERNEL_COMMAND_LINE, M
 from boxwright.node.vmm.confinement import FILES, KIT, Command
 from boxwright.node.vmm.jail import Jail
 from boxwright.protocol import addresses
-from boxwright.protocol.client import Streams
 
 _API_SOCKET = "api.sock"
 _VSOCK = "vsock.sock"
@@ -84,23 +83,19 @@ class CloudHypervisor(Vmm):
         await self._request(jail, "vm.restore", {"source_url": f"file://{FILES}", "resume": True})
 
     @staticmethod
-    async def dial(jail: Jail) -> Streams:
+    async def dial(jail: Jail) -> socket.socket:
         stream = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         try:
             with jail.reach(_VSOCK) as path:
                 stream.connect(path)
             stream.send(b"CONNECT %d\n" % addresses.PORT)
-        except OSError:
-            stream.close()
-            raise
-        reader, writer = await asyncio.open_unix_connection(sock=stream, limit=1 << 20)
-        try:
-            if not (await reader.readline()).startswith(b"OK "):
+            # The guest never speaks first, so this line is all that can be waiting.
+            if not (await asyncio.get_running_loop().sock_recv(stream, 64)).startswith(b"OK "):
                 raise ConnectionRefusedError("the guest agent is not listening")
         except BaseException:
-            writer.close()
+            stream.close()
             raise
-        return reader, writer
+        return stream
 
     async def _request(self, jail: Jail, action: str, body: Any = None, method: str = "PUT") -> None:
         try:

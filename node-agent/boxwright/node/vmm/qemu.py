@@ -11,7 +11,6 @@ from boxwright.node.vmm.confinement import KIT, Command
 from boxwright.node.vmm.jail import Jail
 from boxwright.node.vmm.qmp import Qmp
 from boxwright.protocol import addresses
-from boxwright.protocol.client import Streams
 
 _STATE = "state"
 _TAP = "agent0"
@@ -42,17 +41,18 @@ class Qemu(Vmm):
         await monitor.execute("cont")
 
     @staticmethod
-    async def dial(jail: Jail) -> Streams:
+    async def dial(jail: Jail) -> socket.socket:
         if jail.pidfd is None:
             raise ConnectionRefusedError("QEMU is not running")
         with namespaces.visit_network(jail.pidfd):
             stream = socket.socket(socket.AF_INET, socket.SOCK_STREAM | socket.SOCK_NONBLOCK, socket.IPPROTO_TCP)
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
             await asyncio.get_running_loop().sock_connect(stream, (addresses.GUEST_ADDRESS, addresses.PORT))
         except BaseException:
             stream.close()
             raise
-        return await asyncio.open_connection(sock=stream, limit=1 << 20)
+        return stream
 
     async def _start(self, jail: Jail, machine: Machine, *, booting: bool) -> Qmp:
         ours, theirs = socket.socketpair()
