@@ -65,6 +65,8 @@ class Boxwright(Contender[str]):
         async with asyncio.timeout(DEADLINE_SECONDS):
             while True:
                 event: Object = json.loads(await anext(self._events))
+                if event["type"] == "ERROR":
+                    raise RuntimeError(f"The watch failed: {event['object']['message']}")
                 if event["object"]["metadata"].get("name") == name and wanted(event):
                     return event
 

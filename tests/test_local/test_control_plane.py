@@ -1,3 +1,4 @@
+import json
 import ssl
 
 import httpx
@@ -26,3 +27,13 @@ def test_a_node_is_labelled_and_untainted(control_plane):
     control_plane.kubectl("delete", "node", "labelled")
     assert node["metadata"]["labels"]["kubernetes.io/hostname"] == "labelled"
     assert "taints" not in node["spec"]
+
+
+def test_a_watch_needs_no_resource_version(control_plane, namespace):
+    boxes = f"/apis/boxwright.dev/v1alpha1/namespaces/{namespace}/boxes"
+    control_plane.api.create(boxes, {"apiVersion": "boxwright.dev/v1alpha1", "kind": "Box", "metadata": {"name": "a"}})
+    control_plane.api.create(
+        "/api/v1/namespaces/default/configmaps", {"metadata": {"name": namespace}}
+    )  # A later write.
+    with control_plane.api.http.stream("GET", boxes, params={"watch": "true"}) as response:
+        assert json.loads(next(response.iter_lines()))["type"] == "ADDED"

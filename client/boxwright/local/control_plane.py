@@ -148,6 +148,8 @@ class ControlPlane:
             "service-account-signing-key-file": self._pki / "tokens.key",
             "disable-admission-plugins": "TaintNodesByCondition",  # Only the controller of nodes lifts that taint.
             "shutdown-watch-termination-grace-period": "1s",  # Or an open watch holds up a stop for a minute.
+            # It needs progress reports that conda-forge's etcd lacks, and would fail watches that give no version.
+            "feature-gates": "WatchList=false",
             "profiling": "false",
         }
         return Component(
