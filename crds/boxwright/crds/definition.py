@@ -14,7 +14,7 @@ def schema_of(kind: type[Resource]) -> Schema:
     fields = schema["properties"]
     # Defaults apply only inside an object that is there. That of observedGeneration keeps GitOps tools from taking a
     # new object for a healthy one.
-    for part in {"spec", "status"}.difference(schema.get("required", [])):
+    for part in {"spec", "status"}.intersection(fields).difference(schema.get("required", [])):
         inner = fields[part]["properties"]
         fields[part]["default"] = {name: field["default"] for name, field in inner.items() if "default" in field}
     envelope = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
@@ -22,12 +22,13 @@ def schema_of(kind: type[Resource]) -> Schema:
 
 
 def definition_of(kind: type[Resource]) -> dict[str, Any]:
-    columns = sorted((_READY, *kind.columns, _AGE), key=lambda column: column.wide)
+    reconciled = "status" in kind.model_fields  # The others are plain records, such as an ApiKey.
+    columns = sorted((*[_READY] * reconciled, *kind.columns, _AGE), key=lambda column: column.wide)
     version = {
         "name": VERSION,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}},
+        **({"subresources": {"status": {}}} if reconciled else {}),
         "selectableFields": [{"jsonPath": path} for path in kind.selectable],
         "additionalPrinterColumns": [
             {"name": column.name, "type": column.type, "jsonPath": column.path, "priority": int(column.wide)}
@@ -40,7 +41,7 @@ def definition_of(kind: type[Resource]) -> dict[str, Any]:
         "plural": kind.plural,
         "singular": kind.kind.lower(),
         "shortNames": list(kind.short_names),
-        "categories": ["boxwright"],
+        "categories": ["boxwright"] if reconciled else [],
     }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",

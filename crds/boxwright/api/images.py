@@ -1,0 +1,86 @@
+"""Bodies and queries about images and registry logins."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from boxwright.api.base import Input, Output, Wait
+from boxwright.crds.image_source import Transport
+from boxwright.crds.resource import ObjectName
+
+
+class PullImage(Input):
+    reference: str
+    name: ObjectName | None = Field(None, description="Of the Image. Made from the reference unless given.")
+
+
+class LoadImage(Wait):
+    name: ObjectName = Field(description="Of the Image. An earlier load of that name is replaced.")
+
+
+class ImageInfo(Output):
+    name: str = Field(description="Of the Image, for a box's `imageRef`.")
+    reference: str
+    repository: str
+    tag: str
+    id: str = Field(description="The digest, or nothing while there is none.")
+    cached_at: datetime
+    size_bytes: int | None
+    curated: bool = Field(description="Whether it is a preset.")
+    ready: bool
+    message: str = Field(description="Why it is not ready.")
+    percent: int | None = Field(description="How far a pull is.")
+    used_by: list[str]
+    used_by_count: int
+
+
+class ImageVersion(Output):
+    digest: str
+    source_ref: str
+    recorded_at: datetime
+    aliases: list[str]
+
+
+class ImageDetail(ImageInfo):
+    aliases: list[str]
+    versions: list[ImageVersion] = Field(description="Newest first.")
+
+
+class ImageList(Output):
+    images: list[ImageInfo]
+    next_page_token: str | None = None
+
+
+class ImageUsage(Output):
+    count: int
+    limit: int
+    known_bytes: int
+
+
+class CreateAlias(Input):
+    alias: ObjectName = Field(description="The name of a new Image, which stays at this digest.")
+    digest: str | None = Field(None, description="One of the image's versions. The newest unless given.")
+
+
+class CreateRegistry(Input):
+    registry_host: str
+    repository_prefix: str = ""
+    username: str | None = Field(None, min_length=1, max_length=255)
+    password: str | None = Field(None, min_length=1, max_length=8192, repr=False)
+    transport: Transport = "https"
+    ca: str | None = None
+    search: bool = False
+
+
+class RegistryInfo(Output):
+    id: str = Field(description="The RegistryLogin's name.")
+    registry_host: str
+    repository_prefix: str
+    username: str = Field(description="Known only for a login that was made through this API.")
+    created_at: datetime
+    ready: bool
+    message: str = Field(description="Why it is not ready.")
+
+
+class RegistryList(Output):
+    registries: list[RegistryInfo]

@@ -1,0 +1,20 @@
+"""The stated limits. A request past one is refused at once."""
+
+from boxwright.crds.units import GIB, MIB
+
+JSON_BYTES = 3 * MIB  # of a request's body
+PAGE_SIZE = 1000
+WAIT_SECONDS = 3600
+TIMEOUT_SECONDS = 30 * 24 * 3600  # of a command
+REQUESTS_PER_BOX = 128  # open at one time, on each gateway
+REQUESTS_PER_CALLER = 2048  # likewise
+WRITES_PER_SECOND = 100  # to Kubernetes by one caller, on average
+WRITE_BURST = 1000
+RUN_OUTPUT_BYTES = 8 * MIB  # of both streams of a one-shot run
+IMAGE_ARCHIVE_BYTES = 20 * GIB
+IMAGES_PER_NAMESPACE = 1000
+TICKETS_PER_USER = 1000
+
+
+def stated() -> dict[str, int]:
+    return {name.lower(): value for name, value in globals().items() if name.isupper() and name not in ("GIB", "MIB")}
