@@ -4,7 +4,7 @@ import asyncio
 import ctypes
 import os
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ async def measure(contender: Contender[Any], count: int) -> dict[str, list[float
     """Samples by row. No box is removed until the end: under emulation, that slows BoxLite's later creates by half."""
     boxes = [await _used_box(contender, f"warm-up-{number}") for number in range(WARM_UP_BOXES)]
     await asyncio.sleep(IDLE_SECONDS)
-    memory_before = _family_pss_mib()
+    memory_before = _family_pss_kib()
 
     creates = []
     for number in range(count):
@@ -32,10 +32,12 @@ async def measure(contender: Contender[Any], count: int) -> dict[str, list[float
         await asyncio.sleep(PAUSE_SECONDS)
 
     await asyncio.sleep(IDLE_SECONDS)
-    memory_added = _family_pss_mib() - memory_before
+    # Counters drop what has shrunk, so memory that a garbage collector happens to return is never set against boxes.
+    added = {program: kib / 1024 / count for program, kib in (_family_pss_kib() - memory_before).most_common()}
+    print("  MiB a box:", ", ".join(f"{program} {mib:.1f}" for program, mib in added.items()), flush=True)
     for box in boxes:
         await contender.remove(box)
-    return {"Create to first command, ms": creates, "Each further idle box, MiB": [memory_added / count]}
+    return {"Create to first command, ms": creates, "Each further idle box, MiB": [sum(added.values())]}
 
 
 def adopt_orphans() -> None:
@@ -50,17 +52,19 @@ async def _used_box(contender: Contender[Any], name: str) -> Any:
     return box
 
 
-def _family_pss_mib() -> float:
-    """The proportional set size of this process and of all that it has started."""
+def _family_pss_kib() -> Counter[str]:
+    """The proportional set size of this process and of all that it has started, by program."""
     children = defaultdict(list)
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(FileNotFoundError, ProcessLookupError):
             children[int(stat.read_text().rpartition(")")[2].split()[1])].append(int(stat.parent.name))
-    kib, family = 0, [os.getpid()]
+    sizes: Counter[str] = Counter()
+    family = [os.getpid()]
     while family:
         pid = family.pop()
         family += children[pid]
         with suppress(FileNotFoundError, ProcessLookupError):
+            program = Path(f"/proc/{pid}/comm").read_text().strip()
             lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-            kib += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
-    return kib / 1024
+            sizes[program] += sum(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    return sizes

@@ -37,7 +37,14 @@ class Boxwright(Contender[str]):
         cluster = LocalCluster(home, default_cache())
         self._cleanup.callback(cluster.down)
         plane = cluster.up().control_plane
-        client = httpx.AsyncClient(base_url=plane.server, verify=plane.api.tls, trust_env=False, timeout=None)
+        # The connection stays open between boxes, as the peers' runtimes do.
+        client = httpx.AsyncClient(
+            base_url=plane.server,
+            verify=plane.api.tls,
+            trust_env=False,
+            timeout=None,
+            limits=httpx.Limits(keepalive_expiry=None),
+        )
         self._http = await self._cleanup.enter_async_context(client)
         watch = client.stream("GET", BOXES, params={"watch": "true", "timeoutSeconds": 24 * 3600})
         self._events = (await self._cleanup.enter_async_context(watch)).raise_for_status().aiter_lines()
