@@ -64,3 +64,12 @@ class Box(Resource):
 
     spec: BoxSpec = Field(default_factory=BoxSpec, description="What the box should be. It may be empty.")
     status: BoxStatus = Field(default_factory=BoxStatus, description="What the box is.")
+
+    @property
+    def awaits_reset(self) -> bool:
+        """Whether the operator has yet to accept `spec.reset`."""
+        return self.spec.reset is not None and self.spec.reset.token != self.accepted_reset
+
+    @property
+    def accepted_reset(self) -> str | None:
+        return self.status.reset.token if self.status.reset else None

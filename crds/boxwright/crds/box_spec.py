@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from boxwright.crds.core import Taint, TaintEffect
+from boxwright.crds.lifecycle import Lifecycle, Reset, Token
 from boxwright.crds.resource import Model, NameRef
 from boxwright.crds.schema import KeyedBy, Rule, immutable
 from boxwright.crds.shape import SIZES, Resources, Shape, Size
-from boxwright.crds.units import format_quantity, int_or_string
-from boxwright.crds.workload import AbsolutePath, Command, Env, Exec, File, NumberOrText, Readiness, Security, User
+from boxwright.crds.units import format_quantity
+from boxwright.crds.workload import AbsolutePath, Command, Env, Exec, File, Readiness, Security, User
 
 DEFAULT_PRESET = "base"
 
@@ -110,9 +111,14 @@ class BoxSpec(Model):
     state: Literal["Running", "Stopped"] = Field(
         "Running", description="A stopped box keeps its disk, and gives back its CPUs and memory."
     )
-    restart_token: Annotated[str, NumberOrText, int_or_string(256)] | None = Field(
-        None, description="Any change restarts the box on its disk."
+    lifecycle: Lifecycle = Field(default_factory=Lifecycle, description="When the box ends by itself.")
+    restart_token: Token | None = Field(
+        None, description="Any change restarts the box on its disk, even if expired."
     )
+    reload_token: Token | None = Field(
+        None, description="Any change writes all of `files` again and restarts the main process, in the running VM."
+    )
+    reset: Reset | None = Field(None, description="Starts the box over from its image. Its `execs` do not run again.")
     node_selector: dict[str, Annotated[str, Field(max_length=63)]] = Field(
         default_factory=dict, max_length=64, description="Labels that a node must have to be given this box."
     )

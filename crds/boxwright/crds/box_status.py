@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, field_serializer
 
+from boxwright.crds.lifecycle import ResetStatus
 from boxwright.crds.resource import Model, Status
 from boxwright.crds.schema import set_once
 from boxwright.crds.units import KIB
@@ -52,8 +53,8 @@ class ExecStatus(ProcessStatus):
 
 
 class BoxStatus(Status):
-    # The broker trusts these three, so not even a node may change them.
-    rules = (set_once("id"), set_once("nodeName"), set_once("image"))
+    # The broker trusts these, and the image, which an admission policy keeps nodes from changing.
+    rules = (set_once("id"), set_once("nodeName"))
 
     id: str | None = Field(None, description="A lower-case ULID, unique in the cluster.")
     phase: Phase = Field("Pending", description="The conditions in one word.")
@@ -61,6 +62,8 @@ class BoxStatus(Status):
     image: ResolvedImage | None = Field(None, description="The exact image that the box runs.")
     vmm: str | None = Field(None, description="The virtual machine monitor and its version.")
     started_at: datetime | None = Field(None, description="When the box last started.")
+    expires_at: datetime | None = Field(None, description="When its `lifecycle.ttl` runs out, or ran out.")
+    reset: ResetStatus | None = Field(None, description="How far `spec.reset` has come.")
     main: MainStatus | None = Field(None, description="The main process, if there is one.")
     execs: list[ExecStatus] = Field(
         default_factory=list,

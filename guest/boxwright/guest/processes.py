@@ -108,7 +108,10 @@ class Processes:
 
     def signal(self, request: messages.Signal, _: Connection) -> Done:
         with self._lock:
-            self._find(request.id).send_signal(request.signal)
+            process = self._find(request.id)
+            if request.final:
+                process.stop_restarting()
+            process.send_signal(request.signal)
         return Done()
 
     def list(self, _request: messages.ListProcesses, _: Connection) -> messages.ProcessList:

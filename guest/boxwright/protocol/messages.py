@@ -168,6 +168,7 @@ class Signal(Request[Done]):
 
     id: str
     signal: int
+    final: bool = False  # Whatever its restart policy, do not start it again.
 
 
 class ProcessList(Message):

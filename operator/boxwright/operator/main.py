@@ -12,6 +12,7 @@ import uvloop
 from boxwright.crds.settings import Settings, SettingsError
 from boxwright.kube import Cluster, Events, KubeError
 from boxwright.operator import MANAGER
+from boxwright.operator.boxes.placed import PlacedBoxReconciler
 from boxwright.operator.boxes.reconciler import BoxReconciler
 from boxwright.operator.broker.server import BrokerServer
 from boxwright.operator.feed import Feed
@@ -27,13 +28,14 @@ async def operate(settings: Settings) -> None:
         events = Events(cluster, MANAGER)
         images = ImageController(cluster, view, settings, events)
         boxes = BoxReconciler(cluster, view, images.resolver, events)
+        placed = PlacedBoxReconciler(cluster, view, images.resolver)
         broker = BrokerServer(cluster, view, settings, images.resolver)
         feed = Feed(cluster, view, settings.system_namespace)
 
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(feed.follow())]
             await feed.filled.wait()
-            tasks += [group.create_task(part.run()) for part in (boxes.queue, images, broker, events)]
+            tasks += [group.create_task(part.run()) for part in (boxes.queue, placed.queue, images, broker, events)]
             log.info("Placing boxes, and serving nodes at %s", settings.broker.url)
 
             async def stop() -> None:

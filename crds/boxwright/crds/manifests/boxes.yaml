@@ -590,10 +590,50 @@ spec:
                 enum:
                 - Running
                 - Stopped
+              lifecycle:
+                description: When the box ends by itself.
+                type: object
+                properties:
+                  ttl:
+                    description: How long the box may run, counted from its start. It can be changed or removed meanwhile.
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration above zero, such as 500ms, 90s, 1h30m or 7d
+                      rule: string(self).matches('^((?:[0-9]+(?:[.][0-9]+)?(?:d|h|ms|m|s))+|[0-9]+)$') && string(self).matches('[1-9]')
+                  onExpiry:
+                    description: What happens when the `ttl` has run out.
+                    type: string
+                    default: Stop
+                    enum:
+                    - Stop
+                    - Delete
+                  removeOnStop:
+                    description: Delete the box once it has stopped, by request or by expiry.
+                    type: boolean
+                    default: false
               restartToken:
-                description: Any change restarts the box on its disk.
+                description: Any change restarts the box on its disk, even if expired.
                 maxLength: 256
                 x-kubernetes-int-or-string: true
+              reloadToken:
+                description: Any change writes all of `files` again and restarts the main process, in the running VM.
+                maxLength: 256
+                x-kubernetes-int-or-string: true
+              reset:
+                description: Starts the box over from its image. Its `execs` do not run again.
+                type: object
+                properties:
+                  token:
+                    description: A new value discards the box's disk, and starts it from its image again.
+                    maxLength: 256
+                    x-kubernetes-int-or-string: true
+                  pull:
+                    description: Also move to whatever the image's tag, or the `imageRef`, names by then.
+                    type: boolean
+                    default: false
+                required:
+                - token
               nodeSelector:
                 description: Labels that a node must have to be given this box.
                 type: object
@@ -751,6 +791,20 @@ spec:
                 description: When the box last started.
                 type: string
                 format: date-time
+              expiresAt:
+                description: When its `lifecycle.ttl` runs out, or ran out.
+                type: string
+                format: date-time
+              reset:
+                description: How far `spec.reset` has come.
+                type: object
+                properties:
+                  token:
+                    description: The last `spec.reset.token` that was accepted.
+                    type: string
+                  error:
+                    description: Why a newer one has not been.
+                    type: string
               main:
                 description: The main process, if there is one.
                 type: object
@@ -841,9 +895,6 @@ spec:
             - fieldPath: .nodeName
               message: cannot change once it is set
               rule: '!has(oldSelf.nodeName) || has(self.nodeName) && self.nodeName == oldSelf.nodeName'
-            - fieldPath: .image
-              message: cannot change once it is set
-              rule: '!has(oldSelf.image) || has(self.image) && self.image == oldSelf.image'
             default:
               observedGeneration: -1
               phase: Pending

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import NoReturn
 
 from boxwright.aio.waiting import wait_for_event
-from boxwright.crds.box import Box
+from boxwright.crds.box import Box, BoxSpec
 from boxwright.crds.inputs import BoxInputs
 from boxwright.crds.resource import now
 from boxwright.crds.shape import Shape
 from boxwright.kube import Cluster, Events
-from boxwright.node.boxes.identity import identity, main_command
+from boxwright.node.boxes.identity import identity
 from boxwright.node.boxes.problems import Problem, explain
-from boxwright.node.boxes.record import BoxFolder, Death, Run, boot_id
+from boxwright.node.boxes.record import BoxFolder, Halt, Record, Run, boot_id
 from boxwright.node.boxes.reporter import Reporter
 from boxwright.node.boxes.room import Room
 from boxwright.node.boxes.session import Session
@@ -46,7 +46,7 @@ class BoxController:
 
     def __init__(self, box: Box, folder: BoxFolder, vm: Vm | None, services: Services) -> None:
         self.box = box
-        self.template: Path | None = None  # In use, and so not to be evicted.
+        self._template: Path | None = None
         self._folder = folder
         self._record = folder.record
         self._services = services
@@ -62,9 +62,14 @@ class BoxController:
     def vm(self) -> Vm | None:
         return self._session.vm if self._session and self._session.vm.alive else None
 
+    def in_use(self) -> list[Path]:
+        assert self.box.status.image
+        image = self._services.images.folder_of(self.box.status.image)
+        return [image, self._template] if self._template else [image]
+
     def update(self, box: Box) -> None:
         self._reporter.see(box)
-        if box.metadata.generation > self.box.metadata.generation:
+        if box.metadata.generation > self.box.metadata.generation or box.status.reset != self.box.status.reset:
             self.box = box
             self._changed.set()
             if self._fetching and box.spec.state == "Stopped":
@@ -72,12 +77,10 @@ class BoxController:
 
     async def run(self) -> None:
         """Cancelling this leaves the VM running."""
-        assert self.box.status.image
         try:
-            with self._services.images.pin(self.box.status.image):
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._reporter.run())
-                    await self._keep_converging()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._reporter.run())
+                await self._keep_converging()
         finally:
             if self._session:
                 await self._session.close()
@@ -98,7 +101,7 @@ class BoxController:
                 try:
                     await self._converge(box, in_doubt)
                 finally:
-                    if self._folder.is_new:  # No status may speak of a disk that a crash would make us forget.
+                    if self._folder.has_unsaved_disk:  # No status may speak of a disk that a crash would lose.
                         await self._folder.save()
             except Exception as error:
                 problem = explain(error)
@@ -118,6 +121,8 @@ class BoxController:
                 pause, retry = retry, min(retry * 2, _LONGEST_COSTLY_RETRY if self._costly else _LONGEST_RETRY)
             else:
                 pause, retry = _PING_SECONDS, _FIRST_RETRY
+            if self._session and (expiry := self._record.expiry(box.spec)):
+                pause = min(pause, (expiry - now()).total_seconds())
             woken = await wait_for_event(self._changed, pause if problem or self._session else None)
             in_doubt = not woken or problem is not None
 
@@ -125,11 +130,20 @@ class BoxController:
         record, spec = self._record, box.spec
         if record.run and not (self._session and self._session.vm.alive):
             await self._note_death(record.run)
-        if record.death and (spec.state == "Stopped" or spec.restart_token != record.death.restart_token):
-            record.death = None
-        if self._session and (spec.state == "Stopped" or spec.restart_token != self._session.run.spec.restart_token):
+        if record.disk_size and box.accepted_reset != record.reset_token:
+            await self._reset(box)
+        if _asks_for_a_break(spec, record):
+            if self._session:
+                await self._stop(box, self._session)
+            record.halt = record.lifetime_start = None
+        if not record.halt and (expiry := record.expiry(spec)) and expiry <= now():
+            record.halt = Halt(reason="Expired", message="its ttl has run out", restart_token=spec.restart_token)
+        if self._session and record.halt:
             await self._stop(box, self._session)
-        if not self._session and spec.state == "Running" and not record.death:
+        if box.awaits_reset:
+            error = box.status.reset and box.status.reset.error
+            raise Problem("ResetFailed" if error else "Resetting", error or "", stalled=bool(error))
+        if not self._session and spec.state == "Running" and not record.halt:
             await self._start(box)
         elif self._session and in_doubt:
             await self._session.ping()
@@ -139,14 +153,14 @@ class BoxController:
 
     async def _start(self, box: Box) -> None:
         services, record, spec = self._services, self._record, box.spec
-        if box.status.started_at and not record.disk_size:
+        if box.status.started_at and self._folder.is_new:
             raise Problem("DiskLost", "the node no longer has this box's disk; delete the box and create it again")
         services.room.take(box.uid, spec.shape, self._changed.set)
         self._inputs = None  # A Secret may have changed since the last start or try.
         inputs = await self._inputs_of(box)
         self._costly = True
         template = await self._template_for(box)
-        if not template or self.box.metadata.generation != box.metadata.generation:
+        if not template or self.box is not box:
             return  # The next pass has the newer spec.
 
         self._folder.path.mkdir(exist_ok=True)
@@ -154,7 +168,9 @@ class BoxController:
         vm = await services.host.start(
             template, self._folder.disk, partial(identity, box.name, spec, image, inputs.env)
         )
-        record.disk_size, record.main = spec.shape.disk, None
+        self._folder.has_unsaved_disk = not record.disk_size
+        record.disk_size, record.main, record.reset_token = spec.shape.disk, None, box.accepted_reset
+        record.lifetime_start = record.lifetime_start or now()
         record.run = Run(
             jail=vm.jail.uid,
             boot_id=boot_id(),
@@ -162,7 +178,7 @@ class BoxController:
             vmm_label=services.host.vmm.label,
             started_at=now(),
             spec=spec.replace(files=[], execs=[]),
-            command=main_command(spec, image),
+            image=image,
         )
         self._session = self._follow(vm, record.run)
 
@@ -184,7 +200,7 @@ class BoxController:
             self._show_step(box, "PullingImage", f"pulling {wanted.reference}")
         image = await services.images.ensure(wanted, partial(services.broker.source, box))
         template = services.host.templates.describe(image, box.spec.shape, new_disk=not self._record.disk_size)
-        self.template = template.folder
+        self._template = template.folder
         if not template.folder.exists():
             self._show_step(box, "BuildingTemplate", "booting this image and size for the first time on its node")
         await services.host.templates.ensure(template)
@@ -200,6 +216,20 @@ class BoxController:
             execs[-1] = execs[-1].replace(state="Interrupted", error="the box was stopped")
         await self._end(session.vm, "the box was stopped")
 
+    async def _reset(self, box: Box) -> None:
+        assert box.status.image
+        self._costly = True
+        self._show_step(box, "Resetting", "starting over from the image")
+        # First, so that the disk is still there if the pull fails.
+        await self._services.images.ensure(box.status.image, partial(self._services.broker.source, box))
+        record = self._record
+        record.disk_size, record.files, record.halt, record.lifetime_start = 0, {}, None, None
+        if self._session:
+            await self._session.close()
+            await self._end(self._session.vm, "the box was reset")
+        await self._folder.save()
+        self._folder.disk.unlink(missing_ok=True)
+
     async def _note_death(self, run: Run) -> None:
         if self._session:
             await self._session.close()
@@ -209,14 +239,15 @@ class BoxController:
             return
         last_words = vm.jail.last_words() if vm else ""
         message = "the VM ended unexpectedly" + (f" ({last_words})" if last_words else "")
-        self._record.death = Death(message=message, restart_token=run.spec.restart_token)
+        self._record.halt = Halt(reason="Died", message=message, restart_token=run.spec.restart_token)
         await self._end(vm, "the VM ended unexpectedly")
 
     async def _end(self, vm: Vm | None, cause: str) -> None:
-        self._session = self.template = None
+        self._session = self._template = None
         await end_run(self._folder, vm, cause)
 
     async def _inputs_of(self, box: Box) -> BoxInputs:
+        # A reload comes with a new generation, so it reads ConfigMaps afresh too.
         if not self._inputs or self._inputs[0] != box.metadata.generation:
             self._inputs = box.metadata.generation, await self._services.broker.inputs(box)
         return self._inputs[1]
@@ -238,3 +269,9 @@ class BoxController:
 
     def _report(self, box: Box, problem: Problem | None) -> None:
         self._reporter.report(describe(box, self._record, problem, self._reporter.wanted))
+
+
+def _asks_for_a_break(spec: BoxSpec, record: Record) -> bool:
+    """Whether the spec stops or restarts the box, either of which also ends a halt."""
+    last = record.halt or (record.run.spec if record.run else None)
+    return spec.state == "Stopped" or (last is not None and last.restart_token != spec.restart_token)

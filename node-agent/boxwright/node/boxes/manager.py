@@ -23,7 +23,8 @@ class BoxManager:
         self._removals: ReconcileQueue[str] = ReconcileQueue(self._remove)
 
     def templates_in_use(self) -> set[Path]:
-        return {controller.template for controller, _ in self._controllers.values() if controller.template}
+        """The folders of images and templates that must not be evicted."""
+        return {folder for controller, _ in self._controllers.values() for folder in controller.in_use()}
 
     async def vm(self, uid: str) -> Vm | None:
         """The box's VM, if it runs here."""

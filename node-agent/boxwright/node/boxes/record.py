@@ -2,7 +2,7 @@
 
 import asyncio
 import shutil
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -11,9 +11,11 @@ from pydantic import BaseModel
 
 from boxwright.crds.box import BoxSpec, Exec, ExecStatus, MainStatus
 from boxwright.linux.files import fsync_path, replace_durably
+from boxwright.node.images import ImageConfig
 from boxwright.node.vmm.choice import Name
 
 _RECORD = "record.json"
+_LONGEST_TTL = 1000 * 365 * 86400  # Dates end with the year 9999.
 
 
 @cache
@@ -30,8 +32,9 @@ class Run(BaseModel):
     vmm_label: str
     started_at: datetime
     spec: BoxSpec  # As at the start, without the files and execs, whose edits apply at once.
-    command: list[str]
+    image: ImageConfig
     files_generation: int | None = None
+    replaces_main: bool = False
     main_started: bool = False
     main_finished: bool = False
     main_stderr: str = ""
@@ -40,7 +43,10 @@ class Run(BaseModel):
     halted_by: str | None = None  # The exec whose failure keeps later ones from running.
 
 
-class Death(BaseModel):
+class Halt(BaseModel):
+    """Why a box whose spec says Running does not run. It lasts until the spec asks for a restart."""
+
+    reason: Literal["Died", "Expired"]
     message: str
     restart_token: str | None
 
@@ -49,10 +55,17 @@ class Record(BaseModel):
     format: Literal[1] = 1
     disk_size: int = 0  # Until a start has succeeded, the disk holds nothing worth keeping and counts as none.
     run: Run | None = None
-    death: Death | None = None
+    halt: Halt | None = None
+    lifetime_start: datetime | None = None  # What the ttl counts from. A restart of the node does not move it.
+    reset_token: str | None = None
     main: MainStatus | None = None
     execs: list[ExecStatus] = []  # An entry is saved before its command starts, so that it never starts twice.
     files: dict[str, str] = {}  # For each path written, a digest of its content and mode.
+
+    def expiry(self, spec: BoxSpec) -> datetime | None:
+        if not self.lifetime_start or not spec.lifecycle.ttl:
+            return None
+        return self.lifetime_start + timedelta(seconds=min(spec.lifecycle.ttl, _LONGEST_TTL))
 
     def skip_the_rest(self, wanted: list[Exec]) -> None:
         self.execs += [ExecStatus(name=entry.name, state="Skipped") for entry in wanted[len(self.execs) :]]
@@ -64,6 +77,7 @@ class BoxFolder:
         self.disk = path / "disk"
         self.is_new = not (path / _RECORD).exists()
         self.record = Record() if self.is_new else Record.model_validate_json((path / _RECORD).read_bytes())
+        self.has_unsaved_disk = False
         self._saved = self.record.model_dump_json()
         self._saving: asyncio.Future[None] | None = None
 
@@ -84,8 +98,9 @@ class BoxFolder:
             await asyncio.wait([self._saving])
 
     def _write(self, content: str) -> None:
-        if self.is_new:
+        self.path.mkdir(exist_ok=True)
+        if self.has_unsaved_disk:
             fsync_path(self.disk)
             fsync_path(self.path.parent)
         replace_durably(self.path / _RECORD, content.encode())
-        self.is_new, self._saved = False, content
+        self.is_new, self.has_unsaved_disk, self._saved = False, False, content

@@ -1,17 +1,21 @@
 """Takes a running VM through its box's files, main process, readiness check and execs, in that order."""
 
 import asyncio
+import contextlib
 import hashlib
 import secrets
+import signal
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from boxwright.crds.box import Box, Exec, ExecStatus, Readiness
+from boxwright.crds.box import Box, BoxSpec, Exec, ExecStatus, Readiness
 from boxwright.crds.inputs import BoxInputs
 from boxwright.crds.resource import now
 from boxwright.node.boxes import results
+from boxwright.node.boxes.identity import main_command
 from boxwright.node.boxes.problems import Problem
 from boxwright.node.boxes.record import BoxFolder, Run
+from boxwright.node.boxes.stopping import GRACE_SECONDS
 from boxwright.node.vm import Vm
 from boxwright.protocol import errors, messages
 from boxwright.protocol.codec import Reply, Request
@@ -20,6 +24,7 @@ from boxwright.protocol.errors import GuestError
 _ANSWER_SECONDS = 30
 _PROBE_SECONDS = 30
 _LONGEST_PROBE_PAUSE = 2.0
+_RELOADED = ("reload_token", "command", "restart_policy", "readiness")
 
 
 class Session:
@@ -37,6 +42,8 @@ class Session:
         for name, task in list(self._tasks.items()):
             if task.done():
                 self._tasks.pop(name).result()
+        if box.spec.reload_token != self.run.spec.reload_token:
+            await self._reload(box.spec)
         if self.run.files_generation != box.metadata.generation:
             if box.spec.files:
                 await self._write_files(await inputs())
@@ -59,6 +66,26 @@ class Session:
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
         self._tasks.clear()
 
+    async def _reload(self, spec: BoxSpec) -> None:
+        for name in ("main", "readiness"):
+            if task := self._tasks.pop(name, None):
+                task.cancel()
+                await asyncio.gather(task, return_exceptions=True)
+        if self.run.main_started:
+            await self._end_main()
+        run, self._record.main, self._record.files = self.run, None, {}
+        run.spec = run.spec.replace(**{name: getattr(spec, name) for name in _RELOADED})
+        run.main_started = run.main_finished = run.ready = False
+        run.files_generation, run.not_ready, run.halted_by, run.replaces_main = None, "", None, True
+
+    async def _end_main(self) -> None:
+        id = messages.MAIN_PROCESS
+        await self._ask(messages.Signal(id=id, signal=signal.SIGTERM, final=True))
+        with contextlib.suppress(TimeoutError):
+            await self._ask(messages.Wait(id=id), seconds=GRACE_SECONDS)
+        await self._ask(messages.Signal(id=id, signal=signal.SIGKILL))
+        await self._ask(messages.Wait(id=id))
+
     async def _write_files(self, inputs: BoxInputs) -> None:
         for file in inputs.files:
             digest = f"{file.mode:o}:{hashlib.sha256(file.content).hexdigest()}"
@@ -74,9 +101,14 @@ class Session:
             self._record.files[file.path] = digest
 
     async def _keep_main(self) -> None:
-        if self.run.command and not self.run.main_started:
-            restart = self.run.spec.restart_policy
-            request = messages.Start(id=messages.MAIN_PROCESS, argv=self.run.command, restart=restart, keep=True)
+        if (command := main_command(self.run.spec, self.run.image)) and not self.run.main_started:
+            request = messages.Start(
+                id=messages.MAIN_PROCESS,
+                argv=command,
+                restart=self.run.spec.restart_policy,
+                keep=True,
+                replace=self.run.replaces_main,
+            )
             try:
                 self._record.main = results.main_status(await self._ask(request))
                 self.run.main_started = True
@@ -111,10 +143,13 @@ class Session:
         """What is not ready, or nothing."""
         try:
             if readiness.port:
-                await self._ask(messages.WaitForPort(port=readiness.port, timeout=_PROBE_SECONDS), extra=_PROBE_SECONDS)
+                await self._ask(
+                    messages.WaitForPort(port=readiness.port, timeout=_PROBE_SECONDS),
+                    seconds=2 * _PROBE_SECONDS,
+                )
                 return ""
             start = messages.Start(id=secrets.token_hex(8), argv=readiness.command or [], timeout=_PROBE_SECONDS)
-            report = await self._ask(messages.Wait(id=start.id, start=start), extra=_PROBE_SECONDS)
+            report = await self._ask(messages.Wait(id=start.id, start=start), seconds=2 * _PROBE_SECONDS)
         except GuestError as error:
             return results.text(str(error))
         status = results.main_status(report.process)
@@ -158,8 +193,8 @@ class Session:
         if wanted.fail_on_error and entries[-1].exit_code != 0:
             self.run.halted_by = wanted.name
 
-    async def _ask(self, request: Request[Reply], content: bytes = b"", *, extra: float = 0) -> Reply:
-        async with asyncio.timeout(_ANSWER_SECONDS + extra):
+    async def _ask(self, request: Request[Reply], content: bytes = b"", *, seconds: float = _ANSWER_SECONDS) -> Reply:
+        async with asyncio.timeout(seconds):
             return await self.vm.guest.call(request, content)
 
     def _ensure_task(self, name: str, work: Callable[..., Coroutine[Any, Any, None]], *arguments: object) -> None:

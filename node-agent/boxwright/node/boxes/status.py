@@ -1,6 +1,7 @@
 """A box's status, as a function of what the node knows. No I/O happens here."""
 
 from boxwright.crds.box import EXECS_FINISHED, RESTART_REQUIRED, Box, BoxSpec, BoxStatus, Phase
+from boxwright.crds.lifecycle import EXPIRED
 from boxwright.crds.resource import Condition, condition, ready, reconciling, settle, stalled
 from boxwright.node.boxes.problems import Problem
 from boxwright.node.boxes.record import Record, Run
@@ -29,6 +30,7 @@ def describe(box: Box, record: Record, problem: Problem | None, previous: BoxSta
         phase=_phase(box, record),
         vmm=run.vmm_label if run else previous.vmm,
         started_at=run.started_at if run else previous.started_at,
+        expires_at=record.expiry(box.spec),
         main=record.main,
         execs=list(record.execs),
     )
@@ -37,8 +39,8 @@ def describe(box: Box, record: Record, problem: Problem | None, previous: BoxSta
 def _phase(box: Box, record: Record) -> Phase:
     if record.run:
         return "Running"
-    if record.death:
-        return "Failed"
+    if record.halt:
+        return "Failed" if record.halt.reason == "Died" else "Stopped"
     return "Stopped" if box.spec.state == "Stopped" else "Pending"
 
 
@@ -47,8 +49,9 @@ def _verdict(box: Box, record: Record, problem: Problem | None) -> list[Conditio
         return (stalled if problem.stalled else reconciling)(problem.reason, problem.message)
     if record.run:
         return _running(record, record.run)
-    if record.death:
-        return stalled("VmDied", f"{record.death.message}. Change spec.restartToken to start it again on its disk.")
+    if record.halt:
+        message = f"{record.halt.message}; change spec.restartToken to start it again on its disk"
+        return stalled("VmDied", message) if record.halt.reason == "Died" else ready(EXPIRED, message)
     if box.spec.state == "Stopped":
         return ready("Stopped", "stopped, with its disk kept")
     return reconciling("Starting")

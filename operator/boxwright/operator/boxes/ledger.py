@@ -16,7 +16,8 @@ class Usage:
     def of(cls, box: Box) -> Self:
         shape = box.spec.shape
         # A box that is asked to stop holds its CPUs and memory until it has.
-        if box.spec.state == "Stopped" and box.status.phase != "Running":
+        phase, is_current = box.status.phase, box.status.observed_generation == box.metadata.generation
+        if (is_current and phase in ("Stopped", "Failed")) or (box.spec.state == "Stopped" and phase != "Running"):
             return cls(disk=shape.disk)
         return cls(shape.cpus, shape.memory, shape.disk)
 

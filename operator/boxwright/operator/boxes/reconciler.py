@@ -7,6 +7,7 @@ from typing import NamedTuple
 from boxwright.crds.box import NODE_FINALIZER, Box, BoxStatus
 from boxwright.crds.core import Node
 from boxwright.crds.image import Image
+from boxwright.crds.lifecycle import ResetStatus
 from boxwright.crds.registry_login import RegistryLogin
 from boxwright.crds.resource import READY, STALLED, Condition, Key, now, reconciling, settle, stalled
 from boxwright.kube import Cluster, Events, ReconcileQueue
@@ -152,7 +153,8 @@ class BoxReconciler:
         self._wanting_a_node.pop(box.key, None)
         self._ledger.claim(box, outcome.node)  # Nothing was awaited since the choice, so the room is still there.
         message = f"Placed on {outcome.node}, with {outcome.image.repository}@{outcome.image.digest}."
-        placed = BoxStatus(id=new_id(), node_name=outcome.node, image=outcome.image)
+        reset = box.spec.reset and ResetStatus(token=box.spec.reset.token)
+        placed = BoxStatus(id=new_id(), node_name=outcome.node, image=outcome.image, reset=reset)
         if await self._write(box, placed, reconciling("Placed", message)):
             self._events.normal(box, "Placed", message)
         return None

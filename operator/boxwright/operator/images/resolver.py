@@ -22,12 +22,12 @@ class ImageResolver:
         self._access = access
         self._lookups = lookups
 
-    async def resolve(self, box: Box) -> Resolution:
+    async def resolve(self, box: Box, *, fresh: bool = False) -> Resolution:
         """This is the access check: nodes serve their caches to whatever it returns."""
         name, system = box.spec.image_name, self._settings.system_namespace
         if name is None:
             assert box.spec.image is not None
-            return await self._lookups.recent(box.namespace, box.spec.image)
+            return await (self._lookups.fresh if fresh else self._lookups.recent)(box.namespace, box.spec.image)
         image = self._view.images.get(Key(box.namespace, name)) or self._view.images.get(Key(system, name))
         if image is None:
             if name in self._settings.presets:  # Its Image is about to be created.

@@ -13,6 +13,10 @@ rules:
   - apiGroups: [boxwright.dev]
     resources: [boxes, images, registrylogins]
     verbs: [get, list, watch, patch]
+  # For those whose lifecycle asks for it.
+  - apiGroups: [boxwright.dev]
+    resources: [boxes]
+    verbs: [delete]
   - apiGroups: [boxwright.dev]
     resources: [boxes/status, images/status, registrylogins/status]
     verbs: [patch]

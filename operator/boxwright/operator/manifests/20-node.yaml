@@ -98,6 +98,11 @@ spec:
         && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
       reason: Forbidden
       message: a node agent may change only the status and the finalizers of a Box
+    - expression: >-
+        variables.isLease || object.status.?image == oldObject.status.?image
+        && object.status.?reset == oldObject.status.?reset
+      reason: Forbidden
+      message: a node agent may not change which image a Box runs
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
