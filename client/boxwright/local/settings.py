@@ -29,5 +29,6 @@ def complete(settings: Settings, artifacts: Artifacts, broker_port: int) -> Sett
         broker=BrokerSettings(url=f"https://{LOOPBACK}:{broker_port}", host=LOOPBACK, port=broker_port),
         presets={"base": f"{BASE_REPOSITORY}:latest", **settings.presets},
         layouts={BASE_REPOSITORY: artifacts.base_image, **settings.layouts},
-        node=settings.node.replace(kit_dir=settings.node.kit_dir or artifacts.kit),
+        # Nodes share this machine, so each takes any free port.
+        node=settings.node.replace(kit_dir=settings.node.kit_dir or artifacts.kit, port=0),
     )
