@@ -18,7 +18,7 @@ _LONGEST_MESSAGE = 1024
 class Events:
     """Keep `run` going in a task. Events are a courtesy: past a backlog, or on an error, they are dropped."""
 
-    def __init__(self, cluster: Cluster, component: str, *, delay: float = 1.0) -> None:
+    def __init__(self, cluster: Cluster, component: str, *, delay: float = 2.0) -> None:
         self._cluster = cluster
         self._component = component
         self._delay = delay

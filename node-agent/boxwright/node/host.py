@@ -34,11 +34,12 @@ class Host:
     async def start(self, template: Template, disk: Path, identity: Callable[[], Prepare]) -> Vm:
         """Start a clone that is ready for commands. With a template that has a blank disk, `disk` is made anew."""
         async with self._start_slots:
-            if template.blank_disk:
-                copy_disk(template.blank_disk, disk)
-            elif disk.stat().st_size < template.shape.disk:
-                os.truncate(disk, template.shape.disk)
-            vm = await self.templates.clone(template, disk)
-            async with vm.starting(_PREPARE_SECONDS):
-                await vm.guest.call(identity())
+            with self.pool.busy():
+                if template.blank_disk:
+                    copy_disk(template.blank_disk, disk)
+                elif disk.stat().st_size < template.shape.disk:
+                    os.truncate(disk, template.shape.disk)
+                vm = await self.templates.clone(template, disk)
+                async with vm.starting(_PREPARE_SECONDS):
+                    await vm.guest.call(identity())
         return vm

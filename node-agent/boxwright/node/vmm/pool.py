@@ -1,7 +1,9 @@
 """Jails whose VMM has started already, since that is a large part of what a new box would wait for."""
 
 import asyncio
+import contextlib
 import logging
+from collections.abc import Iterator
 from typing import NoReturn
 
 from boxwright.node.vmm.base import Vmm
@@ -19,6 +21,17 @@ class JailPool:
         self._size = size
         self._idle: list[Jail] = []
         self._taken = asyncio.Event()
+        self._starts = 0
+
+    @contextlib.contextmanager
+    def busy(self) -> Iterator[None]:
+        """Put off refilling, which would compete with a box that is starting."""
+        self._starts += 1
+        try:
+            yield
+        finally:
+            self._starts -= 1
+            self._taken.set()
 
     async def take(self) -> Jail:
         self._taken.set()
@@ -34,7 +47,7 @@ class JailPool:
             while True:
                 if len(self._idle) >= self._size:
                     await self._taken.wait()
-                while self._taken.is_set():  # A refill would compete with the boxes that are starting.
+                while self._taken.is_set() or self._starts:
                     self._taken.clear()
                     await asyncio.sleep(_QUIET_SECONDS)
                 await self._refill()
