@@ -1,6 +1,7 @@
 """A test's handle on a real cluster in a temporary home."""
 
 import json
+import secrets
 import subprocess
 import tempfile
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import yaml
 
+from boxwright.api.credentials import API_KEYS_PATH, new_api_key
 from boxwright.crds.broker import AUDIENCE, NODE_ACCOUNT
 from boxwright.local.control_plane import SYSTEM_NAMESPACE
 from boxwright.local.home import Home, default_cache
@@ -59,6 +61,27 @@ class Kubernetes:
     def kubeconfig_for(self, account, namespace=SYSTEM_NAMESPACE, *, node=None):
         path = self.home.private("credentials") / f"test-{namespace}-{account}-{node}.kubeconfig"
         return self._control_plane.write_kubeconfig(path, {"token": self.token(account, namespace, node=node)})
+
+    def new_account(self, namespace, rules=None):
+        """A new ServiceAccount's name. It has those RBAC rules or, without any, may use boxes and make Secrets."""
+        metadata = {"name": f"user-{secrets.token_hex(4)}"}
+        rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": metadata}
+        if rules is None:
+            rules = self.api.get("/apis/rbac.authorization.k8s.io/v1/clusterroles/boxwright-edit")["rules"]
+            rules.append({"apiGroups": [""], "resources": ["secrets"], "verbs": ["create"]})
+        role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", **metadata}
+        subjects = [{"kind": "ServiceAccount", "namespace": namespace, **metadata}]
+        self.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, namespace)
+        self.apply({**rbac, "kind": "Role", "rules": rules}, namespace)
+        self.apply({**rbac, "kind": "RoleBinding", "roleRef": role, "subjects": subjects}, namespace)
+        return metadata["name"]
+
+    def new_api_key(self, namespace, account=None):
+        """A key for that account or a new one. The ApiKey has the account's name."""
+        account = account or self.new_account(namespace)
+        token, key = new_api_key(account, namespace, account)
+        self.api.create(API_KEYS_PATH.format(namespace=namespace), key.manifest())
+        return token
 
     def node_token(self, node):
         """What the agent of this node shows to the broker. The Node is made if it is missing."""

@@ -11,10 +11,12 @@ from tests.support.cluster import Kubernetes, temporary_home
 
 
 class WholeCluster(Kubernetes):
-    """Components are named operator, node-N, etcd, kube-apiserver and kube-controller-manager."""
+    """Components are named operator, gateway, node-N, etcd, kube-apiserver and kube-controller-manager."""
 
     def __init__(self, local, running):
         super().__init__(local.home, running.control_plane)
+        self.url = local.home.client_variables()["BOXWRIGHT_URL"]
+        self.api_key = local.home.client_variables()["BOXWRIGHT_API_KEY"]  # for the namespace `default`
         self.nodes = local.home.nodes()
         self.state_dir = local.home.node_state
         self.pid = local.processes.pid

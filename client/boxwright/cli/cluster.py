@@ -36,12 +36,14 @@ def up(
 
 @commands.command()
 def env() -> None:
-    """Print the shell commands that point kubectl and helm at the local cluster."""
+    """Print the shell commands that point kubectl, helm, the SDK and this program at the local cluster."""
     home = default_home()
     if not home.kubeconfig.exists():
         raise LocalClusterError(f"There is no cluster in {home.root}. Start one with `boxwright up`.")
     print(f"export KUBECONFIG={shlex.quote(str(home.kubeconfig))}")
     print(f'export PATH={shlex.quote(str(programs_folder(default_cache())))}:"$PATH"')
+    for name, value in home.client_variables().items():
+        print(f"export {name}={shlex.quote(value)}")
 
 
 @commands.command()

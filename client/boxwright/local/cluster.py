@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from boxwright.local import host, settings
+from boxwright.local.api_key import ensure_api_key
 from boxwright.local.artifacts import Step, ensure_artifacts
-from boxwright.local.components import OPERATOR, Components, python_module
+from boxwright.local.components import GATEWAY, OPERATOR, Components, python_module
 from boxwright.local.control_plane import STOP_ORDER, ControlPlane
 from boxwright.local.errors import LocalClusterError
 from boxwright.local.home import Home
@@ -39,8 +40,10 @@ class LocalCluster:
                 control_plane = ControlPlane(self.home, artifacts.programs, self.processes)
                 control_plane.start()
                 host.give_to_sudo_user(self.home.kubeconfig)
-            with self._step("Starting the operator and the nodes"):
-                wanted = settings.complete(wanted, artifacts, port_for(OPERATOR, self.home, self.processes))
+            with self._step("Starting the operator, the gateway and the nodes"):
+                ports = (port_for(name, self.home, self.processes) for name in (OPERATOR, GATEWAY))
+                wanted = settings.complete(wanted, artifacts, *ports)
+                ensure_api_key(self.home, control_plane.api, wanted.gateway.url)
                 components = Components(self.home, control_plane, self.processes, wanted).all()
                 self.processes.ensure(*components)
         return Running(control_plane, [*control_plane.components(), *components])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from boxwright.crds.broker import AUDIENCE, NODE_ACCOUNT
+from boxwright.crds.broker import AUDIENCE, GATEWAY_ACCOUNT, NODE_ACCOUNT
 from boxwright.crds.core import Lease
 from boxwright.crds.node_report import LEASE_PREFIX, LEASE_SECONDS
 from boxwright.crds.settings import Settings
@@ -17,7 +17,7 @@ from boxwright.local.home import Home, write_private
 from boxwright.local.ports import is_listening
 from boxwright.local.processes import Component, Processes
 
-OPERATOR = "operator"
+OPERATOR, GATEWAY = "operator", "gateway"
 OPERATOR_ACCOUNT = "boxwright-operator"
 
 
@@ -37,11 +37,17 @@ class Components:
         self._settings_file = write_private(home.private("run") / "settings.yaml", yaml.safe_dump(settings.to_json()))
 
     def all(self) -> list[Component]:
-        return [self._operator(), *map(self._node, self._home.nodes())]
+        return [self._operator(), self._gateway(), *map(self._node, self._home.nodes())]
 
     def _operator(self) -> Component:
         token = self._token_file(f"{OPERATOR}.token", OPERATOR_ACCOUNT)
         return self._server(OPERATOR, "boxwright.operator", token, self._operator_is_ready)
+
+    def _gateway(self) -> Component:
+        token = self._token_file(f"{GATEWAY}.token", GATEWAY_ACCOUNT)
+        broker_token = self._token_file(f"{GATEWAY}-broker.token", GATEWAY_ACCOUNT, audience=AUDIENCE)
+        is_ready = partial(is_listening, self._settings.gateway.port)
+        return self._server(GATEWAY, "boxwright.gateway", token, is_ready, "--token-file", broker_token)
 
     def _node(self, name: str) -> Component:
         self._control_plane.register_node(name)

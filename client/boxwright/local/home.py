@@ -1,6 +1,7 @@
 """Where the local cluster keeps things: state in a home, and what can be made again in a cache that homes share."""
 
 import fcntl
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -31,6 +32,14 @@ class Home:
     def kubeconfig(self) -> Path:
         """The cluster administrator's."""
         return self.root / "kubeconfig"
+
+    @property
+    def client_variables_file(self) -> Path:
+        return self.root / "clients.json"
+
+    def client_variables(self) -> dict[str, str]:
+        """What points a client at the gateway, as environment variables."""
+        return dict(json.loads(self.client_variables_file.read_text())) if self.client_variables_file.exists() else {}
 
     @property
     def user_settings(self) -> Path:

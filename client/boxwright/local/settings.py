@@ -1,13 +1,15 @@
 """The settings that the local cluster gives its components: the user's own, and what only the cluster knows."""
 
-from boxwright.crds.settings import BrokerSettings, Settings, SettingsError
+from pathlib import Path
+
+from boxwright.crds.settings import BrokerSettings, GatewaySettings, Settings, SettingsError
 from boxwright.local.artifacts import Artifacts
 from boxwright.local.errors import LocalClusterError
 from boxwright.local.home import Home
 from boxwright.local.ports import LOOPBACK
 
 BASE_REPOSITORY = "boxwright.local/base"
-DECIDED_HERE = {"broker": "broker", "system_namespace": "systemNamespace"}
+DECIDED_HERE = {"broker": "broker", "gateway": "gateway", "system_namespace": "systemNamespace"}
 
 
 def user_settings(home: Home) -> Settings:
@@ -24,11 +26,13 @@ def user_settings(home: Home) -> Settings:
     return settings.replace(layouts=layouts, node=settings.node.replace(kit_dir=kit))
 
 
-def complete(settings: Settings, artifacts: Artifacts, broker_port: int) -> Settings:
+def complete(settings: Settings, artifacts: Artifacts, broker_port: int, gateway_port: int) -> Settings:
     return settings.replace(
         broker=BrokerSettings(url=f"https://{LOOPBACK}:{broker_port}", host=LOOPBACK, port=broker_port),
+        gateway=GatewaySettings(url=f"http://{LOOPBACK}:{gateway_port}", host=LOOPBACK, port=gateway_port),
         presets={"base": f"{BASE_REPOSITORY}:latest", **settings.presets},
         layouts={BASE_REPOSITORY: artifacts.base_image, **settings.layouts},
         # Nodes share this machine, so each takes any free port.
-        node=settings.node.replace(kit_dir=settings.node.kit_dir or artifacts.kit, port=0),
+        # The components share a private working folder, and a socket's path may be only 107 bytes long.
+        node=settings.node.replace(port=0, socket_dir=Path(), kit_dir=settings.node.kit_dir or artifacts.kit),
     )

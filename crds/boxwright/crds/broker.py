@@ -1,7 +1,9 @@
-"""What the operator's broker and the node agents agree on.
+"""What the operator's broker and its callers agree on.
 
 A node sends `GET` to `path_to(obj, part)` with the object's `uid` and `resourceVersion` in the query, and its token as
 a bearer. It gets `BoxInputs` or an `ImageSource`, or the status `REFUSED` with a `Refusal`.
+
+A node or a gateway sends `POST` to `CERTIFICATE_ROUTE` with a public key in PEM, and gets `Issued`.
 """
 
 from http import HTTPStatus
@@ -13,6 +15,7 @@ from boxwright.crds.resource import GROUP, Model, Resource
 
 AUDIENCE = "boxwright"
 NODE_ACCOUNT = "boxwright-node"
+GATEWAY_ACCOUNT = "boxwright-gateway"
 
 CA_NAME = "boxwright-broker-ca"  # in the system namespace: the Secret with the key, and the ConfigMap without
 CA_KEY = "ca.crt"
@@ -20,9 +23,15 @@ CA_KEY = "ca.crt"
 IN_GUEST_ANNOTATION = f"{GROUP}/in-guest"
 
 ROUTE = "/v1/namespaces/{namespace}/{plural}/{name}/{part}"
+CERTIFICATE_ROUTE = "/v1/certificate"
 REFUSED = HTTPStatus.UNPROCESSABLE_ENTITY
 
 Part = Literal["inputs", "source"]
+
+
+class Issued(Model):
+    certificate: str = Field(description="In PEM. A node's is good only for a server, a gateway's only for a client.")
+    authority: str = Field(description="The certificate of the CA, in PEM.")
 
 
 class Refusal(Model):

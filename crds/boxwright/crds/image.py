@@ -13,6 +13,17 @@ from boxwright.crds.workload import NumberOrText
 VERSIONS_KEPT = 10
 USERS_LISTED = 20
 
+# An image that was loaded from an archive is in no registry. Its reference says whose it is, and what it runs on.
+LOADED_HOST = "loaded.boxwright.local"
+
+
+def loaded_repository(namespace: str, architecture: str) -> str:
+    return f"{LOADED_HOST}/{namespace}/{architecture}"
+
+
+def is_loaded(repository: str) -> bool:
+    return repository.startswith(f"{LOADED_HOST}/")
+
 
 class ImageSpec(Model):
     reference: ImageReference = Field(description="An OCI or Docker image. A change affects only later boxes.")

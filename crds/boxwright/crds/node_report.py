@@ -39,6 +39,8 @@ class TemplateReport(Model):
 class NodeReport(Model):
     architecture: str = Field(description="As OCI names it: amd64 or arm64.")
     vmm: str = Field(description="The virtual machine monitor and its version.")
+    host: str = Field("", description="The address at which gateways reach it.")
+    port: int = Field(0, description="Its port for gateways.")
     budget: Budget = Field(description="What the node offers to boxes, used or not.")
     images: list[ImageReport] = Field(default_factory=list, description="Images that it holds or is pulling.")
     templates: list[TemplateReport] = Field(default_factory=list, description="Templates that it can clone.")

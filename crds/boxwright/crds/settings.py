@@ -1,4 +1,4 @@
-"""The settings of one installation, which the operator and the node agents read from the same YAML file."""
+"""The settings of one installation, which all its components read from the same YAML file."""
 
 from pathlib import Path
 from typing import Literal, Self
@@ -29,6 +29,21 @@ class BrokerSettings(_Section):
     port: int = Field(8443, ge=1, le=65535, description="The port that the broker listens on.")
 
 
+class GatewaySettings(_Section):
+    url: str = Field(
+        "http://boxwright-gateway.boxwright-system.svc:8080",
+        pattern=r"^https?://[^/\s]+$",
+        description="Where clients reach the gateway. Users with a kubeconfig are told this.",
+    )
+    host: str = Field("0.0.0.0", description="The address that the gateway listens on.")
+    port: int = Field(8080, ge=1, le=65535, description="The port that the gateway listens on.")
+    tls_dir: Path | None = Field(
+        None,
+        description="A folder with `tls.crt`, `tls.key` and, for a private CA, `ca.crt`. "
+        "Unless set, the gateway speaks plain HTTP, and TLS must end in front of it.",
+    )
+
+
 class BudgetSettings(_Section):
     cpus: int | None = Field(None, ge=0, description="Virtual CPUs of all running boxes. From the host unless set.")
     memory: Quantity | None = Field(None, description="Memory of all running boxes. From the host unless set.")
@@ -45,10 +60,16 @@ class NodeSettings(_Section):
     )
     kit_dir: Path | None = Field(None, description="The folder that holds the guest kit.")
     idle_vmms: int = Field(2, ge=0, description="VMM processes kept started, ready for the next boxes.")
+    port: int = Field(7443, ge=0, le=65535, description="Where a node agent listens for gateways. 0 is any free port.")
+    socket_dir: Path | None = Field(
+        None,
+        description="If the gateway and all nodes share one machine: a folder that only they can enter. "
+        "They then meet at Unix sockets in it, with no TLS and no relay.",
+    )
 
 
 class Settings(_Section):
-    """The operator and the node agents read these from the YAML file that `--settings` names."""
+    """The operator, the gateway and the node agents read these from the YAML file that `--settings` names."""
 
     system_namespace: str = Field("boxwright-system", description="Where Boxwright keeps its own objects.")
     registry_mirrors: dict[str, list[str]] = Field(
@@ -61,6 +82,7 @@ class Settings(_Section):
         default_factory=dict, description="For a repository name, a local OCI layout folder that serves it."
     )
     broker: BrokerSettings = Field(default_factory=BrokerSettings, description="The operator's server for nodes.")
+    gateway: GatewaySettings = Field(default_factory=GatewaySettings, description="The server for users.")
     node: NodeSettings = Field(default_factory=NodeSettings, description="Settings of every node agent.")
 
     @classmethod

@@ -21,10 +21,10 @@ from boxwright.node.state import StateInUseError, claim_state
 from boxwright.node.vmm.choice import NoVmmError
 
 
-async def serve(name: str, state: Path, settings: Settings, token_file: Path) -> None:
+async def serve(name: str, address: str, state: Path, settings: Settings, token_file: Path) -> None:
     async with await Cluster.connect() as cluster:
         broker = Broker(cluster, settings, token_file)
-        agent = asyncio.create_task(NodeAgent(name, state, settings, cluster, broker).run())
+        agent = asyncio.create_task(NodeAgent(name, address, state, settings, cluster, broker).run())
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, agent.cancel)
         gc.freeze()  # Spares each full collection a walk through every module.
@@ -37,6 +37,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m boxwright.node", description=__doc__)
     parser.add_argument("--settings", type=Path, required=True)
     parser.add_argument("--name", required=True, help="of this machine's Node")
+    parser.add_argument("--address", default="127.0.0.1", help="the IP address at which gateways reach this machine")
     parser.add_argument("--state-dir", type=Path, required=True, help="for images, templates and the disks of boxes")
     parser.add_argument("--token-file", type=Path, required=True, help="holds the token to show the operator")
     arguments = parser.parse_args()
@@ -47,7 +48,8 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     try:
         settings = Settings.load(arguments.settings)
-        uvloop.run(serve(arguments.name, claim_state(arguments.state_dir), settings, arguments.token_file))
+        state = claim_state(arguments.state_dir)
+        uvloop.run(serve(arguments.name, arguments.address, state, settings, arguments.token_file))
     except (SettingsError, StateInUseError, NoVmmError) as error:
         sys.exit(str(error))
 

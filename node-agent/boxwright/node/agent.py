@@ -1,7 +1,9 @@
 """The node agent: its parts, put together."""
 
 import asyncio
+import contextlib
 import logging
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import NoReturn
 
@@ -10,6 +12,7 @@ from boxwright.crds.box import BoxSpec
 from boxwright.crds.node_report import RENEW_SECONDS, NodeReport, TemplateReport
 from boxwright.crds.settings import Settings, SettingsError
 from boxwright.kube import Cluster, Events, KubeError
+from boxwright.kube.broker_client import Certificate
 from boxwright.node.boxes.controller import Services
 from boxwright.node.boxes.manager import BoxManager
 from boxwright.node.boxes.room import Room, node_budget
@@ -17,6 +20,7 @@ from boxwright.node.broker import Broker
 from boxwright.node.host import Host
 from boxwright.node.images import ImageStore, StoredImage
 from boxwright.node.images.prefetch import prefetch_images
+from boxwright.node.link import LinkServer
 from boxwright.node.vmm.choice import choose_vmm
 from boxwright.registry.manifests import HOST_ARCHITECTURE
 
@@ -28,12 +32,17 @@ logger = logging.getLogger(__name__)
 
 
 class NodeAgent:
-    def __init__(self, name: str, state: Path, settings: Settings, cluster: Cluster, broker: Broker) -> None:
+    def __init__(
+        self, name: str, address: str, state: Path, settings: Settings, cluster: Cluster, broker: Broker
+    ) -> None:
         if not settings.node.kit_dir:
             raise SettingsError("the settings name no guest kit: set node.kitDir")
         vmm = choose_vmm(settings.node.vmm)
         logger.info("Running boxes on %s, since %s", vmm.label, vmm.reason)
         self._name = name
+        self._address = address
+        self._port = 0
+        self._certificate = Certificate(broker, server=True)
         self._settings = settings
         self._news = asyncio.Event()
         self._services = Services(
@@ -49,7 +58,8 @@ class NodeAgent:
     async def run(self) -> None:
         services = self._services
         await self._boxes.adopt()
-        async with asyncio.TaskGroup() as tasks:
+        async with self._serving_gateways(), asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._certificate.keep_fresh())
             tasks.create_task(self._boxes.run())
             tasks.create_task(services.events.run())
             tasks.create_task(services.host.pool.keep_filled())
@@ -57,6 +67,19 @@ class NodeAgent:
             tasks.create_task(self._keep_reporting())
             tasks.create_task(self._keep_evicting())
             await prefetch_images(services.cluster, self._name, services.images, services.broker, self._build_default)
+
+    @contextlib.asynccontextmanager
+    async def _serving_gateways(self) -> AsyncIterator[None]:
+        link, settings = LinkServer(self._boxes.vm, self._services.images), self._settings.node
+        servers = [await link.listen(self._address, settings.port, self._certificate)]
+        self._port = servers[0].sockets[0].getsockname()[1]
+        if settings.socket_dir:
+            servers.append(await link.listen_locally(settings.socket_dir, self._name))
+        try:
+            yield
+        finally:
+            for server in servers:
+                server.close()
 
     async def _build_default(self, image: StoredImage) -> None:
         templates = self._services.host.templates
@@ -79,6 +102,8 @@ class NodeAgent:
         return NodeReport(
             architecture=HOST_ARCHITECTURE,
             vmm=services.host.vmm.label,
+            host=self._address,
+            port=self._port,
             budget=services.room.budget,
             images=services.images.reports(),
             templates=[

@@ -38,6 +38,8 @@ async def download(
     """`known_layers` are folders of layers, named by digest, that need not be fetched again."""
     if source.layout is not None:
         return _open_layout(source.layout, digest)
+    if not source.endpoints:
+        raise RegistryError(Reason.NOT_FOUND, "the image was loaded from an archive, and this node no longer has it")
 
     def attempt(endpoint: Endpoint) -> Awaitable[Download]:
         return _fetch(endpoint, digest, scratch / "download", known_layers, progress)

@@ -54,7 +54,7 @@ async def pack(image: Download, work: Path, disk: Path) -> ImageConfig:
     if len(diff_ids) != len(image.layers):
         raise RegistryError(Reason.INVALID_IMAGE, "the image's manifest and config disagree on its layers")
     await _write_layout(image, diff_ids, work)
-    await _confined(
+    await confined(
         # Folders that a layer implies without listing them get their mode from the umask.
         ["sh", "-c", "umask 022 && exec umoci --log=error raw unpack --image=layout:image rootfs"],
         *("--bind", work, "/work", "--ro-bind", image.layout / "blobs", "/blobs"),
@@ -62,7 +62,7 @@ async def pack(image: Download, work: Path, disk: Path) -> ImageConfig:
     )
     await _remove_overlay_whiteouts(work / "rootfs")
     disk.touch()
-    await _confined(
+    await confined(
         # DAX maps whole blocks, so no file may have its tail inside its inode.
         ["mkfs.erofs", "--quiet", "-Enoinline_data", "--preserve-mtime", "/disk", "rootfs"],
         *("--ro-bind", work, "/work", "--bind", disk, "/disk"),
@@ -106,7 +106,7 @@ async def _add_layer(image: Download, layer: Descriptor, diff_id: str, work: Pat
         media_type = f"{PLAIN_LAYER}+gzip" if magic.startswith(GZIP_MAGIC) else PLAIN_LAYER
         return Descriptor(media_type=media_type, digest=layer.digest, size=layer.size)
     plain = blob_path(Path("layout"), diff_id)
-    await _confined(
+    await confined(
         ["zstd", "--decompress", "--quiet", "--force", "--no-sparse", "--long=30", inside, "-o", plain],
         *("--bind", work, "/work", "--ro-bind", image.layout / "blobs", "/blobs"),
         capabilities=[],
@@ -123,7 +123,7 @@ async def _remove_overlay_whiteouts(root: Path) -> None:
             os.utime(os.path.dirname(name), ns=(folder.st_atime_ns, folder.st_mtime_ns))
 
 
-async def _confined(command: list[str | Path], *mounts: str | Path, capabilities: list[str]) -> None:
+async def confined(command: list[str | Path], *mounts: str | Path, capabilities: list[str]) -> None:
     """These tools parse a stranger's bytes as root, so they get no network and no files but /usr and `mounts`."""
     try:
         await run_program(

@@ -6,13 +6,15 @@ import hashlib
 import os
 import secrets
 import subprocess
+import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from boxwright.aio.shared import SharedTasks
 from boxwright.crds.box import ResolvedImage
+from boxwright.crds.image import is_loaded
 from boxwright.crds.image_source import ImageSource
 from boxwright.crds.node_report import ImageReport
 from boxwright.node.images.eviction import may_remove, survey
@@ -20,6 +22,9 @@ from boxwright.node.images.folders import REMOVE, remove
 from boxwright.node.images.pull import pull, uninterrupted
 from boxwright.node.images.stored import LAYERS, TEMPLATES, StoredImage
 from boxwright.registry.errors import RegistryError
+
+# A loaded image cannot be pulled again. So long it has, after its load or a restart, for an Image to pin it.
+LOADED_GRACE_SECONDS = 600
 
 
 class ImageStore:
@@ -38,6 +43,7 @@ class ImageStore:
         self._pulls: SharedTasks[Path, tuple[ImageSource, RegistryError] | None] = SharedTasks()
         self._removals: set[asyncio.Task[None]] = set()
         self._evicting = asyncio.Lock()
+        self._opened_at = time.time()
 
     def folder_of(self, image: ResolvedImage) -> Path:
         """Where the image is, or will be. The repository is part of the key, since access is granted by repository."""
@@ -75,7 +81,22 @@ class ImageStore:
         return list(self._images.values())
 
     def pinned(self) -> set[Path]:
-        return set(self._pins)
+        cutoff = time.time() - LOADED_GRACE_SECONDS
+        return set(self._pins) | {
+            folder
+            for folder, image in self._images.items()
+            if is_loaded(image.repository) and max(self._opened_at, folder.stat().st_mtime) > cutoff
+        }
+
+    @contextlib.asynccontextmanager
+    async def scratch(self) -> AsyncIterator[Path]:
+        """An empty folder on the store's disk."""
+        folder = self._scratch_name()
+        folder.mkdir(mode=0o700)
+        try:
+            yield folder
+        finally:
+            await uninterrupted(remove(folder))
 
     def reports(self) -> list[ImageReport]:
         held = [image.report for image in self._images.values()]

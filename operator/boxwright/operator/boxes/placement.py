@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from boxwright.crds.box import Box, ResolvedImage
 from boxwright.crds.core import Node, Taint
+from boxwright.crds.image import is_loaded
 from boxwright.crds.node_report import NodeReport, TemplateReport
 from boxwright.crds.units import approximate_quantity
 from boxwright.operator.boxes.ledger import Usage
@@ -25,6 +26,7 @@ class Reason(StrEnum):
     CORDONED = "NodeCordoned"
     TAINTED = "UntoleratedTaint"
     ARCHITECTURE = "WrongArchitecture"
+    IMAGE = "ImageNotOnNode"
     CPU = "InsufficientCPU"
     MEMORY = "InsufficientMemory"
     DISK = "InsufficientDisk"
@@ -76,7 +78,15 @@ def _obstacle(box: Box, images: Mapping[str, ResolvedImage], candidate: Candidat
     if report.architecture not in images:
         built_for = ", ".join(sorted(images)) or "no Linux platform"
         return Obstacle(Reason.ARCHITECTURE, f"is {report.architecture}, but the image is built for {built_for}")
+    image = images[report.architecture]
+    if is_loaded(image.repository) and "Ready" not in _states(image, report):
+        return Obstacle(Reason.IMAGE, "is not where the image was loaded")
     return _shortage(box, report, candidate.used)
+
+
+def _states(image: ResolvedImage, report: NodeReport) -> set[str]:
+    wanted = image.repository, image.manifest_digest
+    return {held.state for held in report.images if (held.repository, held.manifest_digest) == wanted}
 
 
 def _shortage(box: Box, report: NodeReport, used: Usage) -> Obstacle | None:
@@ -106,11 +116,7 @@ def _merit(box: Box, image: ResolvedImage, node: Node, report: NodeReport, used:
     template = TemplateReport(
         manifest_digest=image.manifest_digest, cpus=shape.cpus, memory=shape.memory, disk=shape.disk
     )
-    states = {
-        held.state
-        for held in report.images
-        if (held.repository, held.manifest_digest) == (image.repository, image.manifest_digest)
-    }
+    states = _states(image, report)
     return (
         all(_tolerates(box, taint) for taint in node.spec.taints),
         template in report.templates,

@@ -2,18 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 from aiohttp import web
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from boxwright.crds.box import Box
-from boxwright.crds.broker import REFUSED, ROUTE, Refusal, Refused
+from boxwright.crds.broker import CERTIFICATE_ROUTE, REFUSED, ROUTE, Refusal, Refused
 from boxwright.crds.image import Image
 from boxwright.crds.resource import Key, Model
 from boxwright.crds.settings import Settings
 from boxwright.kube import Cluster, KubeError
-from boxwright.operator.broker.authority import serving_context
-from boxwright.operator.broker.callers import Callers
+from boxwright.operator.broker.authority import Authority
+from boxwright.operator.broker.callers import Callers, Component
 from boxwright.operator.broker.inputs import read_inputs
 from boxwright.operator.images import ImageResolver
 from boxwright.operator.view import Store, View
@@ -38,7 +41,9 @@ class BrokerServer:
             (Image.plural, "source", self._image_source),
         ):
             app.router.add_get(ROUTE.format(namespace="{namespace}", plural=plural, name="{name}", part=part), handler)
-        tls = await serving_context(self._cluster, self._settings)
+        authority = await Authority.open(self._cluster, self._settings.system_namespace)
+        app.router.add_post(CERTIFICATE_ROUTE, partial(self._certify, authority))
+        tls = authority.serving_context(self._settings.broker.url)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:
@@ -46,6 +51,16 @@ class BrokerServer:
             await asyncio.Future()
         finally:
             await runner.cleanup()
+
+    async def _certify(self, authority: Authority, request: web.Request) -> web.Response:
+        caller = await self._caller(request)
+        try:
+            key = load_pem_public_key(await request.read())
+        except ValueError:
+            key = None
+        if not isinstance(key, ec.EllipticCurvePublicKey):
+            raise web.HTTPBadRequest(text="send an elliptic-curve public key in PEM")
+        return _answer(authority.certify(key, caller.node))
 
     async def _box_inputs(self, request: web.Request) -> web.Response:
         return _answer(await read_inputs(self._cluster, await self._callers_own(request, self._view.boxes)))
@@ -64,10 +79,9 @@ class BrokerServer:
 
     async def _callers_own(self, request: web.Request, store: Store[Placed]) -> Placed:
         """The object that the request is about, provided that it is placed on the caller's node."""
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        node = await self._callers.node_of(token) if scheme == "Bearer" and token else None
+        node = (await self._caller(request)).node
         if node is None:
-            raise web.HTTPUnauthorized(text="send a node agent's token, bound to its Node, for the audience boxwright")
+            raise web.HTTPForbidden(text="only node agents may ask for this")
         key = Key(request.match_info["namespace"], request.match_info["name"])
         obj = store.get(key)
         # The node has its own watch, and may be ahead of ours.
@@ -76,6 +90,14 @@ class BrokerServer:
         if obj is None or obj.uid != request.query.get("uid") or obj.status.node_name != node:
             raise web.HTTPForbidden(text=f"the {store.kind.kind} {key} is not placed on {node}")
         return obj
+
+    async def _caller(self, request: web.Request) -> Component:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme == "Bearer" and token and (caller := await self._callers.identify(token)):
+            return caller
+        raise web.HTTPUnauthorized(
+            text="send a node agent's token, bound to its Node, or a gateway's, for the audience boxwright"
+        )
 
 
 def _answer(body: Model, status: int = 200) -> web.Response:

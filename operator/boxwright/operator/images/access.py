@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from boxwright.crds.box import ResolvedImage
 from boxwright.crds.core import Secret
-from boxwright.crds.image import ImageVersion
+from boxwright.crds.image import ImageVersion, is_loaded
 from boxwright.crds.image_source import Endpoint, ImageSource
 from boxwright.crds.registry_login import RegistryLogin
 from boxwright.crds.resource import READY
@@ -42,7 +42,7 @@ class Access:
 
     def routes(self, repository: str, logins: list[RegistryLogin]) -> list[tuple[Endpoint, RegistryLogin | None]]:
         """Each place to try, with the login for that very host: a registry's password never goes to its mirror."""
-        if repository in self._settings.layouts:
+        if repository in self._settings.layouts or is_loaded(repository):
             return []
         endpoints = endpoints_of(repository, self._settings.registry_mirrors)
         return [(endpoint, best_login(logins, endpoint.repository)) for endpoint in endpoints]

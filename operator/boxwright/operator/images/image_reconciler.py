@@ -70,7 +70,8 @@ class ImageReconciler:
 
     def _report_changed(self, node: str) -> None:
         for image in self._view.images:
-            if image.status.node_name == node or self._view.reports.get(image.status.node_name or "") is None:
+            is_homeless = not image.status.progress or self._view.reports.get(image.status.node_name or "") is None
+            if image.status.node_name == node or is_homeless:
                 self._add_soon(image.key)
 
     def _add_soon(self, key: Key) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from boxwright.crds.box import Box
-from boxwright.crds.image import USERS_LISTED, Image, ImageStatus, ImageVersion, PullProgress
+from boxwright.crds.image import USERS_LISTED, Image, ImageStatus, ImageVersion, PullProgress, is_loaded
 from boxwright.crds.node_report import ImageReport, NodeReport
 from boxwright.crds.resource import Key, ready, reconciling, stalled
 from boxwright.crds.units import approximate_quantity
@@ -18,6 +18,11 @@ def with_pull(status: ImageStatus, version: ImageVersion, view: View, remark: st
     status = status.replace(progress=None, size=None)
     if not reports:
         return status.replace(conditions=reconciling("NoNodes", "no node is ready to pull the image"))
+    if is_loaded(version.repository):
+        able = {node: report for node, report in able.items() if _pull_of(version, report)}
+        if not able:  # The node stays named, so that it keeps the image if it is only away.
+            message = "no ready node has this loaded image; if its node is gone, load it again"
+            return status.replace(conditions=reconciling("WaitingForNode", message))
     if not able:
         nodes = ", ".join(sorted({report.architecture for report in reports.values()}))
         message = f"{version.reference} is built for {', '.join(version.architectures)}, and the nodes are {nodes}"

@@ -9,13 +9,13 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from boxwright.aio.shared import SharedTasks
-from boxwright.crds.image import ImageVersion
+from boxwright.crds.image import ImageVersion, is_loaded, loaded_repository
 from boxwright.kube.queue import ReconcileQueue
 from boxwright.operator.images.access import Access
 from boxwright.registry.errors import Reason, RegistryError
 from boxwright.registry.logins import candidates
 from boxwright.registry.lookup import look_up
-from boxwright.registry.references import parse_reference
+from boxwright.registry.references import Reference, parse_reference
 
 # For how many seconds an answer is used as it is, and for how many while a new one is being fetched.
 TAG_SECONDS = (10.0, 60.0)
@@ -98,9 +98,11 @@ class Lookups:
 
     async def _search(self, namespace: str, text: str) -> ImageVersion:
         """Only a plain "not here" moves on, so that an outage or a bad password never yields another's image."""
+        if is_loaded((parsed := parse_reference(text)).repository):
+            return _loaded(namespace, text, parsed)
         logins = self._access.logins(namespace)
         misses = []
-        for reference in candidates(parse_reference(text), logins):
+        for reference in candidates(parsed, logins):
             try:
                 source = await self._access.source(reference.repository, logins)
                 found = await look_up(source, reference.version)
@@ -113,6 +115,15 @@ class Lookups:
                     reference=text, repository=reference.repository, digest=found.digest, manifests=found.manifests
                 )
         raise RegistryError(Reason.NOT_FOUND, "; ".join(misses))
+
+
+def _loaded(namespace: str, text: str, reference: Reference) -> ImageVersion:
+    """Whether a node has it is for placement to find out."""
+    repository, architecture = reference.repository, reference.path.rpartition("/")[2]
+    if not reference.digest or repository != loaded_repository(namespace, architecture):
+        raise RegistryError(Reason.NOT_FOUND, f"{text} is not an image that was loaded in the namespace {namespace}")
+    manifests = {architecture: reference.digest}
+    return ImageVersion(reference=text, repository=repository, digest=reference.digest, manifests=manifests)
 
 
 def _lifetimes(answer: _Answer) -> tuple[float, float]:

@@ -19,7 +19,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [boxwright.dev]
-    resources: [boxes, images, registrylogins]
+    resources: [boxes, images, registrylogins, apikeys]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [boxwright.dev]
     resources: [boxes/exec]
@@ -41,7 +41,7 @@ spec:
   variables:
     # Names the harmless fields rather than the others, so that a new field is guarded from the start.
     - name: harmless
-      expression: "['state', 'size', 'resources', 'restartToken', 'nodeSelector', 'tolerations']"
+      expression: "['state', 'size', 'resources', 'restartToken', 'reloadToken', 'nodeSelector', 'tolerations']"
     - name: changed
       expression: >-
         (object.spec.filter(field, !(field in oldObject.spec) || object.spec[field] != oldObject.spec[field])

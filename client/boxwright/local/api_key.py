@@ -1,0 +1,38 @@
+"""The API key that `boxwright env` prints. It stands for a ServiceAccount that may edit the namespace `default`."""
+
+import json
+
+from boxwright.api.credentials import API_KEY_VARIABLE, API_KEYS_PATH, URL_VARIABLE, api_key_spec, new_api_key
+from boxwright.local import host
+from boxwright.local.api import AdminApi
+from boxwright.local.home import Home, write_private
+
+NAME, NAMESPACE = "boxwright-local", "default"
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def ensure_api_key(home: Home, api: AdminApi, url: str) -> None:
+    """A key that has been revoked is replaced."""
+    metadata = {"name": NAME, "namespace": NAMESPACE}
+    account = api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
+    for role in ("boxwright-edit", "edit"):  # The first is part of the second, but only some time after a first start.
+        binding = {
+            "metadata": metadata | {"name": f"{NAME}-{role}"},
+            "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "ServiceAccount", **metadata}],
+        }
+        api.apply({"apiVersion": f"{_RBAC}/v1", "kind": "RoleBinding", **binding})
+
+    token, keys = home.client_variables().get(API_KEY_VARIABLE, ""), API_KEYS_PATH.format(namespace=NAMESPACE)
+    stored = api.get(f"{keys}/{NAME}")
+    if not (
+        stored
+        and stored["spec"] == api_key_spec(token, NAMESPACE, NAME).to_json()
+        and stored["metadata"]["creationTimestamp"] >= account["metadata"]["creationTimestamp"]
+    ):
+        api.http.delete(f"{keys}/{NAME}")
+        token, key = new_api_key(NAME, NAMESPACE, NAME)
+        api.create(keys, key.manifest())
+    write_private(home.client_variables_file, json.dumps({URL_VARIABLE: url, API_KEY_VARIABLE: token}))
+    host.give_to_sudo_user(home.client_variables_file)

@@ -1,0 +1,3 @@
+from boxwright.gateway.main import main
+
+main()

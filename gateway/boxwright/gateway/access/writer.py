@@ -1,0 +1,59 @@
+"""Writes to Kubernetes on a caller's behalf.
+
+A gateway that could impersonate its callers could impersonate the cluster's administrator. So it writes as a stand-in
+with a few fixed rights, which has `boxes/exec` exactly when the caller has. Admission policies do the rest.
+"""
+
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from boxwright.crds.resource import GROUP, Resource
+from boxwright.kube import Cluster
+from boxwright.kube.cluster import R, path_of
+from boxwright.kube.connection import Connection
+
+STAND_IN, MAY_EXEC = "boxwright:caller", "boxwright:may-exec"
+
+_CALLER_HEADER = "Impersonate-Extra-" + quote(f"{GROUP}/caller", safe="")
+_STRICT = {"fieldValidation": "Strict", "fieldManager": "boxwright-gateway"}
+
+
+class _Impersonating(Connection):
+    def __init__(self, connection: Connection, headers: Mapping[str, str]) -> None:
+        vars(self).update(vars(connection))
+        self._headers = headers
+
+    def _request(  # type: ignore[override]
+        self, method: str, path: str, seconds: float, **options: Any
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        return super()._request(method, path, seconds, **options | {"headers": options["headers"] | self._headers})
+
+
+class Writer:
+    """Bodies are plain JSON, so that the API server is the one judge of a spec. It refuses unknown fields."""
+
+    def __init__(self, cluster: Cluster, username: str, *, may_exec: bool) -> None:
+        headers = {"Impersonate-User": STAND_IN, _CALLER_HEADER: quote(username, safe=":@/")}
+        if may_exec:
+            headers["Impersonate-Group"] = MAY_EXEC
+        self._connection = _Impersonating(cluster.connection, headers)
+
+    async def create(self, kind: type[R], namespace: str, body: Mapping[str, Any]) -> R:
+        manifest = {"apiVersion": kind.api_version, "kind": kind.kind, **body}
+        return kind.model_validate_json(
+            await self._connection.call("POST", path_of(kind, namespace), _STRICT, manifest)
+        )
+
+    async def patch(self, obj: R, changes: Mapping[str, Any]) -> R:
+        """A JSON merge patch, which never lands on a later object of the same name."""
+        body = {**changes, "metadata": {**changes.get("metadata", {}), "uid": obj.uid}}
+        path = path_of(type(obj), obj.namespace, obj.name)
+        answer = await self._connection.call("PATCH", path, _STRICT, body, content_type="application/merge-patch+json")
+        return obj.model_validate_json(answer)
+
+    async def delete(self, obj: Resource) -> None:
+        await Cluster(self._connection).delete(obj)

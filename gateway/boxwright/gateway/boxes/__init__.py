@@ -1,0 +1,1 @@
+"""What can be done to and in a box, in no particular dialect."""

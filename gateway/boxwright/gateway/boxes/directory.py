@@ -1,0 +1,99 @@
+"""Every box in the cluster, as last seen."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from boxwright.aio.waiting import wait_for_event
+from boxwright.crds.box import Box
+from boxwright.gateway.failures import is_name
+from boxwright.kube import Changed, Cluster, Synced, watch
+
+Listener = Callable[[Box | None, Box | None], None]  # The box before and after. None is its absence.
+
+_DOUBT_SECONDS = 5.0  # A wait looks for itself this often, in case the watch is behind.
+
+
+class Directory:
+    def __init__(self, cluster: Cluster) -> None:
+        self.synced = asyncio.Event()
+        self._cluster = cluster
+        self._boxes: dict[str, dict[str, Box]] = defaultdict(dict)  # By namespace, then name.
+        self._by_id: dict[str, Box] = {}
+        self._listeners: dict[str, set[Listener]] = defaultdict(set)
+
+    async def run(self) -> None:
+        async for event in watch(self._cluster, Box):
+            if isinstance(event, Synced):
+                self.synced.set()
+            else:
+                self._note(event.obj, exists=isinstance(event, Changed))
+
+    def seen(self, namespace: str, name_or_id: str) -> Box | None:
+        """From memory, so it may be a moment out of date."""
+        box = self._boxes.get(namespace, {}).get(name_or_id) or self._by_id.get(name_or_id)
+        return box if box and box.metadata.namespace == namespace else None
+
+    def seen_in(self, namespace: str) -> list[Box]:
+        return list(self._boxes.get(namespace, {}).values())
+
+    async def fetch(self, namespace: str, name_or_id: str) -> Box | None:
+        """From the API server."""
+        if not (is_name(namespace) and is_name(name_or_id)):
+            return None
+        if box := await self._cluster.get(Box, name_or_id, namespace):
+            return box
+        return next(iter(await self._cluster.list(Box, namespace, fields={"status.id": name_or_id})), None)
+
+    @contextlib.contextmanager
+    def listening(self, listener: Listener, to: str = "") -> Iterator[None]:
+        """`to` is a namespace or a box's uid. Without it, the listener hears of every box."""
+        self._listeners[to].add(listener)
+        try:
+            yield
+        finally:
+            self._listeners[to].remove(listener)
+            if not self._listeners[to]:
+                del self._listeners[to]
+
+    async def wait(self, box: Box, until: Callable[[Box], bool], seconds: float) -> Box | None:
+        """The box once the condition holds, or as it is when the time has run out. None if it is gone."""
+        newest: Box | None = box
+        news = asyncio.Event()
+
+        def hear(_: Box | None, after: Box | None) -> None:
+            nonlocal newest
+            if newest and (after is None or _version(after) > _version(newest)):
+                newest = after
+                news.set()
+
+        if (seen := self.seen(box.namespace, box.name)) and seen.uid == box.uid:
+            hear(None, seen)
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + seconds
+        with self.listening(hear, to=box.uid):
+            while newest and not until(newest) and (remaining := deadline - loop.time()) > 0:
+                news.clear()
+                if not await wait_for_event(news, min(remaining, _DOUBT_SECONDS)):
+                    found = await self._cluster.get(Box, box.name, box.namespace)
+                    hear(None, found if found and found.uid == box.uid else None)
+        return newest
+
+    def _note(self, box: Box, *, exists: bool) -> None:
+        neighbours = self._boxes[box.namespace]
+        before = neighbours.pop(box.name, None)
+        self._by_id.pop(box.status.id or "", None)
+        if exists:
+            neighbours[box.name] = box
+            if box.status.id:
+                self._by_id[box.status.id] = box
+        elif not neighbours:
+            del self._boxes[box.namespace]
+        for topic in ("", box.namespace, box.uid):
+            for listener in self._listeners.get(topic, ()):
+                listener(before, box if exists else None)
+
+
+def _version(box: Box) -> int:
+    return int(box.metadata.resource_version)

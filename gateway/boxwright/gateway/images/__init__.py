@@ -1,0 +1,1 @@
+"""A namespace's images and registry logins, in no particular dialect."""

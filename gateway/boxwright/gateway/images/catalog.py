@@ -1,0 +1,178 @@
+"""A namespace's Images, and the presets."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import AsyncIterable, Mapping
+from typing import Any
+
+from boxwright.api import limits
+from boxwright.api.errors import ApiError, Reason
+from boxwright.crds.image import Image
+from boxwright.crds.resource import GROUP, READY, STALLED
+from boxwright.crds.units import parse_quantity
+from boxwright.gateway.access.authorization import Right
+from boxwright.gateway.access.gate import Caller
+from boxwright.gateway.access.writer import Writer
+from boxwright.gateway.boxes.directory import Directory
+from boxwright.gateway.boxes.service import new_token
+from boxwright.gateway.failures import stalled
+from boxwright.gateway.images.loading import Loader
+from boxwright.gateway.paging import list_page
+from boxwright.kube import Cluster
+from boxwright.registry.errors import RegistryError
+from boxwright.registry.references import DOCKER_HUB, parse_reference
+
+ALIAS_LABEL = f"{GROUP}/alias-of"  # The uid of the other Image.
+
+_ROUTE_WORDS = ("load", "pull", "registries", "usage")
+_LONGEST_PAUSE = 1.0
+
+
+class Catalog:
+    def __init__(self, cluster: Cluster, directory: Directory, loader: Loader, system_namespace: str) -> None:
+        self._cluster = cluster
+        self._directory = directory
+        self._loader = loader
+        self._system_namespace = system_namespace
+
+    async def own(self, caller: Caller, namespace: str) -> list[Image]:
+        await caller.require(Right("list", Image.plural, namespace))
+        return await self._cluster.list(Image, namespace)
+
+    async def page(
+        self, caller: Caller, namespace: str, size: int, token: str | None
+    ) -> tuple[list[Image], str | None]:
+        await caller.require(Right("list", Image.plural, namespace))
+        images, token = await list_page(self._cluster, Image, namespace, "", size, token)
+        return images if token else images + await self._presets(namespace), token
+
+    async def find(self, caller: Caller, namespace: str, wanted: str) -> Image:
+        """By name, or else by reference, or else by repository."""
+        images = await self.own(caller, namespace) + await self._presets(namespace)
+        originals = [image for image in images if ALIAS_LABEL not in image.metadata.labels]
+        for matches in (
+            [image for image in images if image.name == wanted],
+            [image for image in originals if _in_full(image.spec.reference) == _in_full(wanted)],
+            [image for image in originals if image.status.current and image.status.current.repository == wanted],
+        ):
+            if len(matches) > 1 and matches[1].namespace == namespace:
+                names = ", ".join(image.name for image in matches)
+                raise ApiError(Reason.INVALID_ARGUMENT, f"{wanted!r} could be any of these images: {names}")
+            if matches:
+                return matches[0]
+        raise ApiError(Reason.NOT_FOUND, f"there is no image {wanted!r} in the namespace {namespace}")
+
+    async def pull(self, caller: Caller, namespace: str, reference: str, name: str | None, *, wait: float) -> Image:
+        try:
+            parse_reference(reference)
+        except RegistryError as error:
+            raise ApiError(Reason.INVALID_ARGUMENT, error.message) from None
+        name = name or _name_for(reference)
+        writer, earlier = await self._prepare(caller, namespace, name)
+        spec = {"reference": reference, "refreshToken": new_token()}
+        return await self._put(writer, namespace, name, earlier, spec, wait)
+
+    async def load(
+        self, caller: Caller, namespace: str, name: str, archive: AsyncIterable[bytes], size: int | None, wait: float
+    ) -> Image:
+        writer, earlier = await self._prepare(caller, namespace, name)
+        spec = {"reference": await self._loader.load(namespace, archive, size)}
+        return await self._put(writer, namespace, name, earlier, spec, wait)
+
+    async def delete(self, caller: Caller, namespace: str, wanted: str) -> None:
+        image = await self.find(caller, namespace, wanted)
+        if image.namespace != namespace:
+            raise ApiError(Reason.PERMISSION_DENIED, f"{image.name} is a preset, which the installation's settings own")
+        await self._delete(caller, [*await self.aliases(namespace, image), image])
+
+    async def aliases(self, namespace: str, image: Image) -> list[Image]:
+        return await self._cluster.list(Image, namespace, labels={ALIAS_LABEL: image.uid})
+
+    async def add_alias(self, caller: Caller, namespace: str, image: Image, alias: str, digest: str | None) -> None:
+        version = next((each for each in image.status.versions if digest in (None, each.digest)), None)
+        if version is None:
+            raise ApiError(Reason.NOT_FOUND, f"the image {image.name} has no version {digest or 'yet'}")
+        writer, earlier = await self._prepare(caller, namespace, alias)
+        if earlier:
+            raise ApiError(Reason.ALREADY_EXISTS, f"there is an image {alias} already")
+        spec = {"reference": f"{version.repository}@{version.digest}"}
+        metadata = {"name": alias, "labels": {ALIAS_LABEL: image.uid}}
+        await writer.create(Image, namespace, {"metadata": metadata, "spec": spec})
+
+    async def delete_alias(self, caller: Caller, namespace: str, image: Image, alias: str) -> None:
+        if not (named := [each for each in await self.aliases(namespace, image) if each.name == alias]):
+            raise ApiError(Reason.NOT_FOUND, f"the image {image.name} has no alias {alias!r}")
+        await self._delete(caller, named)
+
+    async def _presets(self, namespace: str) -> list[Image]:
+        return [] if namespace == self._system_namespace else await self._cluster.list(Image, self._system_namespace)
+
+    async def _prepare(self, caller: Caller, namespace: str, name: str) -> tuple[Writer, Image | None]:
+        """Everything that could refuse a write of that Image, before any work is done for it."""
+        await caller.require(Right("create", Image.plural, namespace))
+        if name in _ROUTE_WORDS:
+            raise ApiError(Reason.INVALID_ARGUMENT, f"an image cannot be named {name}, which is a route")
+        images = await self._cluster.list(Image, namespace)
+        if earlier := next((image for image in images if image.name == name), None):
+            return await caller.writer(Right("patch", Image.plural, namespace, name)), earlier
+        if len(images) >= limits.IMAGES_PER_NAMESPACE:
+            raise ApiError(Reason.NO_ROOM, f"the namespace {namespace} has {len(images)} images")
+        return await caller.writer(Right("create", Image.plural, namespace)), None
+
+    async def _put(
+        self, writer: Writer, namespace: str, name: str, earlier: Image | None, spec: Mapping[str, Any], wait: float
+    ) -> Image:
+        if earlier:
+            image = await writer.patch(earlier, {"metadata": {"labels": {ALIAS_LABEL: None}}, "spec": spec})
+        else:
+            image = await writer.create(Image, namespace, {"metadata": {"name": name}, "spec": spec})
+        try:
+            return await self._ready(image, wait) if wait else image
+        except ApiError as error:
+            if not earlier and error.reason is Reason.IMAGE_PULL_FAILED:
+                await writer.delete(image)
+            raise
+
+    async def _ready(self, image: Image, wait: float) -> Image:
+        loop, pause, uid = asyncio.get_running_loop(), 0.05, image.uid
+        deadline = loop.time() + wait
+        while loop.time() < deadline:
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+            found = await self._cluster.get(Image, image.name, image.namespace)
+            if found is None or found.uid != uid:
+                raise ApiError(Reason.NOT_FOUND, f"the image {image.name} was deleted before it was ready")
+            if found.status.observed_generation >= found.metadata.generation:
+                if (cause := found.status.condition(STALLED)) and cause.holds:
+                    raise stalled(f"the image {image.name}", cause)
+                if found.status.holds(READY):
+                    return found
+        raise ApiError(Reason.TIMEOUT, f"the image {image.name} is not ready after {wait:g} s, and its pull goes on")
+
+    async def _delete(self, caller: Caller, images: list[Image]) -> None:
+        namespace, names = images[0].namespace, {image.name for image in images}
+        writers = [await caller.writer(Right("delete", Image.plural, namespace, image.name)) for image in images]
+        if users := [box.name for box in self._directory.seen_in(namespace) if box.spec.image_name in names]:
+            raise ApiError(Reason.INVALID_STATE, f"the image is in use by these boxes: {', '.join(users[:20])}")
+        for writer, image in zip(writers, images, strict=True):
+            await writer.delete(image)
+
+
+def size_of(image: Image) -> int | None:
+    return parse_quantity(image.status.size) if image.status.size else None
+
+
+def _in_full(reference: str) -> str:
+    try:
+        parsed = parse_reference(reference)
+    except RegistryError:
+        return reference
+    return str(parsed if parsed.host else parsed.under(DOCKER_HUB))
+
+
+def _name_for(reference: str) -> str:
+    """Readable, and yet different for each reference."""
+    full = _in_full(reference)
+    words = re.sub("[^a-z0-9]+", "-", full.rpartition("/")[2].lower())[:40].strip("-")
+    return f"{words}-{hashlib.sha256(full.encode()).hexdigest()[:6]}"

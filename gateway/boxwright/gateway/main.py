@@ -1,0 +1,83 @@
+"""Puts the gateway together, and runs it."""
+
+import argparse
+import asyncio
+import contextlib
+import gc
+import logging
+import resource
+import signal
+import sys
+from pathlib import Path
+
+import uvloop
+from aiohttp import web
+
+from boxwright.crds.settings import Settings, SettingsError
+from boxwright.gateway.access.authentication import Authenticator
+from boxwright.gateway.access.authorization import Authorizer
+from boxwright.gateway.access.gate import Gate
+from boxwright.gateway.boxes.directory import Directory
+from boxwright.gateway.boxes.guests import Guests
+from boxwright.gateway.boxes.service import Boxes
+from boxwright.gateway.images.catalog import Catalog
+from boxwright.gateway.images.loading import Loader
+from boxwright.gateway.images.logins import Logins
+from boxwright.gateway.listener import listen
+from boxwright.gateway.nodes import Nodes
+from boxwright.gateway.rest.app import add_rest_api
+from boxwright.gateway.services import Services
+from boxwright.kube import Cluster, KubeError
+from boxwright.kube.broker_client import BrokerClient, Certificate
+
+
+async def serve(settings: Settings, token_file: Path) -> None:
+    # Access checks have connections of their own, so that a flood of other calls cannot hold them up.
+    async with await Cluster.connect() as cluster, await Cluster.connect() as checks:
+        broker = BrokerClient(cluster, settings, token_file)
+        certificate = Certificate(broker, server=False)
+        nodes = Nodes(cluster, settings, certificate)
+        directory = Directory(cluster)
+        guests = Guests(directory, nodes)
+        services = Services(
+            gate=Gate(cluster, Authenticator(checks, settings.system_namespace), Authorizer(checks)),
+            directory=directory,
+            boxes=Boxes(cluster, directory, guests),
+            images=Catalog(cluster, directory, Loader(cluster, nodes, settings), settings.system_namespace),
+            logins=Logins(cluster),
+        )
+        app = web.Application()
+        add_rest_api(app, services)
+
+        async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
+            stack.push_async_callback(broker.close)
+            for part in (directory, guests, services.gate):
+                tasks.create_task(part.run())
+            if not settings.node.socket_dir:
+                tasks.create_task(certificate.keep_fresh())
+            await directory.synced.wait()
+            gc.freeze()  # Spares each full collection a walk through every module.
+            await listen(app, cluster, settings)
+
+
+async def _until_signalled(settings: Settings, token_file: Path) -> None:
+    serving = asyncio.create_task(serve(settings, token_file))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await serving
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m boxwright.gateway", description="Run the Boxwright gateway.")
+    parser.add_argument("--settings", type=Path, required=True, metavar="FILE", help="the installation's settings")
+    parser.add_argument("--token-file", type=Path, required=True, help="holds the token to show the operator")
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    try:
+        uvloop.run(_until_signalled(Settings.load(arguments.settings), arguments.token_file))
+    except* (SettingsError, KubeError, OSError) as failures:
+        logging.critical("%s", failures.exceptions[0])
+        sys.exit(1)

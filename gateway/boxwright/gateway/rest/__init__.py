@@ -1,0 +1,1 @@
+"""The REST dialect: `boxwright.api`, served."""

@@ -1,0 +1,41 @@
+"""Puts the route table on an aiohttp application."""
+
+from functools import partial
+
+from aiohttp import hdrs, web
+
+from boxwright.api.base import Output
+from boxwright.api.errors import ApiError, Reason
+from boxwright.api.routes import ROUTES, Route
+from boxwright.api.streams import JSON
+from boxwright.gateway.failures import explain, text
+from boxwright.gateway.rest import boxes, executions, files, images, server
+from boxwright.gateway.rest.call import HANDLERS, Call, to_json
+from boxwright.gateway.services import Services
+
+__all__ = ["add_rest_api", "boxes", "executions", "files", "images", "server"]  # These five fill HANDLERS.
+
+
+def add_rest_api(app: web.Application, services: Services) -> None:
+    for route in ROUTES:
+        app.router.add_route(route.method, route.path, partial(_serve, services, route))
+    app.router.add_route(hdrs.METH_ANY, "/v1/{rest:.*}", partial(_serve, services, None))
+
+
+async def _serve(services: Services, route: Route | None, request: web.Request) -> web.StreamResponse:
+    call = Call(request, services)
+    try:
+        scheme, _, token = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+        with await services.gate.admit(token if scheme.lower() == "bearer" else "") as call.caller:
+            if route is None:
+                raise ApiError(Reason.UNSUPPORTED, text(f"there is no route {request.method} {request.path[:200]}"))
+            if route.query is None and request.query_string:
+                raise ApiError(Reason.INVALID_ARGUMENT, "this route takes no query")
+            answer = await HANDLERS[route](call)
+    except ConnectionError:  # Only the client's can get this far.
+        raise web.HTTPBadRequest from None
+    except Exception as error:
+        return await call.fail(explain(error), route.operation if route else "")
+    if isinstance(answer, Output):
+        return web.Response(body=to_json(answer), status=route.status, content_type=JSON)
+    return web.Response(status=route.status) if answer is None else answer

@@ -1,0 +1,127 @@
+"""One request to a route: reading what it brings, and answering it."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from typing import TypeVar
+
+from aiohttp import hdrs, web
+from aiohttp.http import HttpProcessingError
+from pydantic import ValidationError
+
+from boxwright.api import limits, streams
+from boxwright.api.base import Input, Output
+from boxwright.api.errors import ApiError, ErrorResponse, Reason
+from boxwright.api.routes import Route
+from boxwright.gateway.access.gate import Caller
+from boxwright.gateway.boxes.guests import Guest
+from boxwright.gateway.failures import text
+from boxwright.gateway.services import Services
+from boxwright.protocol.client import Content
+from boxwright.protocol.frames import CHUNK_SIZE
+
+Given = TypeVar("Given", bound=Input)
+Handler = Callable[["Call"], Awaitable[Output | web.StreamResponse | None]]
+
+HANDLERS: dict[Route, Handler] = {}
+
+
+def handles(route: Route) -> Callable[[Handler], Handler]:
+    return lambda handler: HANDLERS.setdefault(route, handler)
+
+
+class Call:
+    caller: Caller
+
+    def __init__(self, request: web.Request, services: Services) -> None:
+        self.request = request
+        self.services = services
+        self.parts = request.match_info
+        self.namespace = self.parts.get("namespace", "")
+        self.headers: dict[str, str] = {}  # For a streamed answer.
+        self._stream: web.StreamResponse | None = None
+
+    def query(self, model: type[Given]) -> Given:
+        try:
+            return model.model_validate(dict(self.request.query))
+        except ValidationError as error:
+            raise _invalid("query", error) from None
+
+    async def body(self, model: type[Given]) -> Given:
+        raw = bytearray()
+        if (self.request.content_length or 0) <= limits.JSON_BYTES:
+            while len(raw) <= limits.JSON_BYTES and (piece := await self._read()):
+                raw += piece
+        if max(len(raw), self.request.content_length or 0) > limits.JSON_BYTES:
+            raise ApiError(Reason.TOO_LARGE, f"the body is larger than the limit of {limits.JSON_BYTES} bytes")
+        try:
+            return model.model_validate_json(raw or b"{}")
+        except ValidationError as error:
+            raise _invalid("body", error) from None
+
+    async def content(self) -> Content:
+        """The body's bytes: whole if they have all arrived and are few, and otherwise as they come."""
+        source = self.request.content
+        return await self._read() if source.is_eof() and source.total_bytes <= CHUNK_SIZE else self.pieces()
+
+    async def pieces(self) -> AsyncIterator[bytes]:
+        while piece := await self._read():
+            yield piece
+
+    def guest(self) -> Awaitable[Guest]:
+        return self.services.boxes.guest(self.caller, self.namespace, self.parts["box"])
+
+    async def send(self, content_type: str, data: bytes) -> None:
+        """Part of a streamed answer. Until the first, a failure can still have its own HTTP status."""
+        if self._stream is None:
+            self._stream = web.StreamResponse(headers={hdrs.CONTENT_TYPE: content_type, **_UNBUFFERED, **self.headers})
+            await self._stream.prepare(self.request)
+        await self._stream.write(data)
+
+    async def finish(self, content_type: str, data: bytes) -> web.StreamResponse:
+        """The last part. If it is also the first, the whole answer takes one write."""
+        if self._stream is None:
+            return web.Response(body=data, headers={hdrs.CONTENT_TYPE: content_type, **_INERT, **self.headers})
+        await self._stream.write_eof(data)
+        return self._stream
+
+    async def fail(self, error: ApiError, operation: str) -> web.StreamResponse:
+        body = to_json(ErrorResponse(error=error.describe(operation)))
+        if self._stream is None:
+            headers = _ERROR_HEADERS.get(error.reason)
+            return web.Response(body=body, status=error.reason.status, headers=headers, content_type=streams.JSON)
+        transport = self.request.transport
+        if transport and not transport.is_closing():
+            ending = {streams.FRAMES: streams.frame(streams.Frame.ERROR, body), streams.LINES: body + b"\n"}
+            # Plain bytes have no way to say it, and a client that has stopped reading must not be waited for.
+            if self._stream.content_type in ending and not transport.get_write_buffer_size():
+                await self._stream.write_eof(ending[self._stream.content_type])
+            else:
+                transport.abort()
+        return self._stream
+
+    async def _read(self) -> bytes:
+        try:
+            return await self.request.content.readany()
+        except (web.RequestPayloadError, HttpProcessingError) as error:
+            raise ApiError(Reason.INVALID_ARGUMENT, f"the body cannot be read: {error}") from None
+
+
+_INERT = {"X-Content-Type-Options": "nosniff"}  # A browser must never take a box's bytes for a page.
+_UNBUFFERED = {**_INERT, "X-Accel-Buffering": "no"}
+_ERROR_HEADERS: Mapping[Reason, Mapping[str, str]] = {
+    Reason.UNAUTHENTICATED: {hdrs.WWW_AUTHENTICATE: "Bearer"},
+    Reason.TOO_MANY_REQUESTS: {hdrs.RETRY_AFTER: "1"},
+}
+
+
+def to_json(answer: Output) -> bytes:
+    return answer.__pydantic_serializer__.to_json(answer, by_alias=True)
+
+
+def to_lines(answers: Iterable[Output]) -> bytes:
+    """With nothing to say, it is the empty line that keeps a connection alive."""
+    return b"\n".join(map(to_json, answers)) + b"\n"
+
+
+def _invalid(part: str, error: ValidationError) -> ApiError:
+    faults = [f"{'.'.join(map(str, fault['loc'])) or part}: {fault['msg']}" for fault in error.errors()[:5]]
+    return ApiError(Reason.INVALID_ARGUMENT, text(f"invalid {part}: {'; '.join(faults)}"[:2000]))

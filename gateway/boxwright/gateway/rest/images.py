@@ -1,0 +1,129 @@
+"""Routes about images and registry logins."""
+
+from boxwright.api import images as api
+from boxwright.api import limits, routes
+from boxwright.api.base import Page, Wait
+from boxwright.crds.image import Image
+from boxwright.crds.registry_login import RegistryLogin
+from boxwright.crds.resource import READY, now
+from boxwright.gateway.images.catalog import size_of
+from boxwright.gateway.images.logins import USERNAME_ANNOTATION
+from boxwright.gateway.rest.call import Call, handles
+
+
+@handles(routes.LIST_IMAGES)
+async def list_images(call: Call) -> api.ImageList:
+    page = call.query(Page)
+    images, token = await call.services.images.page(call.caller, call.namespace, page.page_size, page.page_token)
+    return api.ImageList(images=[_describe(call, image) for image in images], next_page_token=token)
+
+
+@handles(routes.GET_IMAGE_USAGE)
+async def usage(call: Call) -> api.ImageUsage:
+    images = await call.services.images.own(call.caller, call.namespace)
+    sizes = {image.status.digest: size_of(image) or 0 for image in images}
+    return api.ImageUsage(count=len(images), limit=limits.IMAGES_PER_NAMESPACE, known_bytes=sum(sizes.values()))
+
+
+@handles(routes.GET_IMAGE)
+async def get(call: Call) -> api.ImageDetail:
+    return await _detail(call, await call.services.images.find(call.caller, call.namespace, call.parts["image"]))
+
+
+@handles(routes.PULL_IMAGE)
+async def pull(call: Call) -> api.ImageDetail:
+    wait, wanted = call.query(Wait).wait, await call.body(api.PullImage)
+    image = await call.services.images.pull(call.caller, call.namespace, wanted.reference, wanted.name, wait=wait)
+    return await _detail(call, image)
+
+
+@handles(routes.LOAD_IMAGE)
+async def load(call: Call) -> api.ImageDetail:
+    query, size = call.query(api.LoadImage), call.request.content_length
+    image = await call.services.images.load(call.caller, call.namespace, query.name, call.pieces(), size, query.wait)
+    return await _detail(call, image)
+
+
+@handles(routes.DELETE_IMAGE)
+async def delete(call: Call) -> None:
+    await call.services.images.delete(call.caller, call.namespace, call.parts["image"])
+
+
+@handles(routes.CREATE_ALIAS)
+async def create_alias(call: Call) -> api.ImageDetail:
+    wanted, images = await call.body(api.CreateAlias), call.services.images
+    image = await images.find(call.caller, call.namespace, call.parts["image"])
+    await images.add_alias(call.caller, call.namespace, image, wanted.alias, wanted.digest)
+    return await _detail(call, image)
+
+
+@handles(routes.DELETE_ALIAS)
+async def delete_alias(call: Call) -> None:
+    image = await call.services.images.find(call.caller, call.namespace, call.parts["image"])
+    await call.services.images.delete_alias(call.caller, call.namespace, image, call.parts["alias"])
+
+
+@handles(routes.LIST_REGISTRIES)
+async def list_registries(call: Call) -> api.RegistryList:
+    logins = await call.services.logins.list(call.caller, call.namespace)
+    return api.RegistryList(registries=[_describe_login(login) for login in logins])
+
+
+@handles(routes.CREATE_REGISTRY)
+async def create_registry(call: Call) -> api.RegistryInfo:
+    wanted = await call.body(api.CreateRegistry)
+    return _describe_login(await call.services.logins.create(call.caller, call.namespace, wanted))
+
+
+@handles(routes.DELETE_REGISTRY)
+async def delete_registry(call: Call) -> None:
+    await call.services.logins.delete(call.caller, call.namespace, call.parts["registry"])
+
+
+def _describe(call: Call, image: Image) -> api.ImageInfo:
+    status, current, ready = image.status, image.status.current, image.status.condition(READY)
+    is_preset, is_ready = image.namespace != call.namespace, status.holds(READY)
+    name = image.spec.reference.partition("@")[0]
+    return api.ImageInfo(
+        name=image.name,
+        reference=image.spec.reference,
+        repository=current.repository if current else "",
+        tag=name.rpartition("/")[2].partition(":")[2] or ("latest" if name == image.spec.reference else ""),
+        id=status.digest or "",
+        cached_at=(current and current.resolved_at) or image.metadata.creation_timestamp or now(),
+        size_bytes=size_of(image),
+        curated=is_preset,
+        ready=is_ready,
+        message=ready.message if ready and not is_ready else "",
+        percent=status.progress.percent if status.progress else None,
+        # A preset's boxes are other namespaces' business.
+        used_by=[] if is_preset else status.used_by,
+        used_by_count=0 if is_preset else status.used_by_count,
+    )
+
+
+async def _detail(call: Call, image: Image) -> api.ImageDetail:
+    aliases = await call.services.images.aliases(call.namespace, image)
+    versions = [
+        api.ImageVersion(
+            digest=version.digest,
+            source_ref=version.reference,
+            recorded_at=version.resolved_at or now(),
+            aliases=[alias.name for alias in aliases if alias.spec.reference.endswith(version.digest)],
+        )
+        for version in image.status.versions
+    ]
+    return api.ImageDetail(**vars(_describe(call, image)), aliases=[each.name for each in aliases], versions=versions)
+
+
+def _describe_login(login: RegistryLogin) -> api.RegistryInfo:
+    ready = login.status.condition(READY)
+    return api.RegistryInfo(
+        id=login.name,
+        registry_host=login.spec.host,
+        repository_prefix=login.spec.repository_prefix,
+        username=login.metadata.annotations.get(USERNAME_ANNOTATION, ""),
+        created_at=login.metadata.creation_timestamp or now(),
+        ready=login.status.holds(READY),
+        message="not checked yet" if ready is None else "" if ready.holds else ready.message,
+    )

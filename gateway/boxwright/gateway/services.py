@@ -1,0 +1,18 @@
+"""What every dialect builds on."""
+
+from dataclasses import dataclass
+
+from boxwright.gateway.access.gate import Gate
+from boxwright.gateway.boxes.directory import Directory
+from boxwright.gateway.boxes.service import Boxes
+from boxwright.gateway.images.catalog import Catalog
+from boxwright.gateway.images.logins import Logins
+
+
+@dataclass(frozen=True)
+class Services:
+    gate: Gate
+    directory: Directory
+    boxes: Boxes
+    images: Catalog
+    logins: Logins

@@ -1,0 +1,166 @@
+"""The node's server for gateways. `boxwright.crds.node_link` describes the exchange."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import ssl
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from pathlib import Path
+
+from boxwright.aio.relay import relay
+from boxwright.crds.node_link import (
+    BUFFER_BYTES,
+    CONNECTIONS_PER_BOX,
+    LOADS_PER_NAMESPACE,
+    PIECE_HEADER,
+    REQUEST,
+    DialGuest,
+    Loaded,
+    LoadImage,
+    Opened,
+    Request,
+    as_line,
+    socket_path,
+)
+from boxwright.kube.broker_client import Certificate
+from boxwright.node.images import ImageStore
+from boxwright.node.images.load import load_image
+from boxwright.node.vm import Vm
+from boxwright.registry.errors import Reason, RegistryError
+
+logger = logging.getLogger(__name__)
+
+_OPENING_SECONDS = 60
+_SILENCE_SECONDS = 300
+
+
+class _RefusedError(Exception):
+    pass
+
+
+class LinkServer:
+    def __init__(self, find_vm: Callable[[str], Awaitable[Vm | None]], images: ImageStore) -> None:
+        self._find_vm = find_vm
+        self._images = images
+        self._relayed: Counter[str] = Counter()  # By box.
+        self._loads: dict[asyncio.Task[None], str] = {}  # Each with its namespace.
+
+    async def listen_locally(self, folder: Path, node: str) -> asyncio.Server:
+        """Whoever can open the socket is trusted, so only its owner can."""
+        path = socket_path(folder, node)
+        Path(path).unlink(missing_ok=True)
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(path)
+        Path(path).chmod(0o600)
+        return await asyncio.start_unix_server(self._hand_over, sock=listener, backlog=socket.SOMAXCONN)
+
+    async def listen(self, host: str, port: int, certificate: Certificate) -> asyncio.Server:
+        def use_newest(connection: ssl.SSLObject, *_: object) -> None:
+            if certificate.context:
+                connection.context = certificate.context
+
+        # Having no certificate of its own, this context can complete no handshake by itself.
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.minimum_version = ssl.TLSVersion.TLSv1_3
+        tls.verify_mode = ssl.CERT_REQUIRED
+        tls.sni_callback = use_newest
+        return await asyncio.start_server(
+            self._relay, host, port, ssl=tls, limit=BUFFER_BYTES, backlog=socket.SOMAXCONN
+        )
+
+    async def _hand_over(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with _answering(writer):
+            stream, _ = await self._open(await _read_request(reader))
+            descriptor = writer.get_extra_info("socket").fileno()
+            with stream, socket.fromfd(descriptor, socket.AF_UNIX, socket.SOCK_STREAM) as gateway:
+                socket.send_fds(gateway, [as_line(Opened())], [stream.fileno()])
+
+    async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with _answering(writer):
+            request = await _read_request(reader)
+            with self._counting(request.uid) if isinstance(request, DialGuest) else contextlib.nullcontext():
+                stream, ended = await self._open(request)
+                far_end = await asyncio.open_connection(sock=stream, limit=BUFFER_BYTES)
+                writer.write(as_line(Opened()))
+                await relay((reader, writer), far_end, until=ended)
+
+    async def _open(self, request: Request) -> tuple[socket.socket, asyncio.Event]:
+        """The stream, and what tells of its other end's death, which a VM's socket does not always show."""
+        if isinstance(request, LoadImage):
+            return self._start_load(request.namespace), asyncio.Event()
+        async with asyncio.timeout(_OPENING_SECONDS):
+            if not (vm := await self._find_vm(request.uid)):
+                raise _RefusedError("the box is not running")
+            try:
+                return await vm.dial(), vm.jail.ended
+            except OSError as error:
+                raise _RefusedError(str(error) or "the agent in the VM does not answer") from None
+
+    def _start_load(self, namespace: str) -> socket.socket:
+        if [*self._loads.values()].count(namespace) >= LOADS_PER_NAMESPACE:
+            raise _RefusedError(f"it is loading {LOADS_PER_NAMESPACE} images for this namespace already")
+        ours, theirs = socket.socketpair()
+        task = asyncio.create_task(self._load(namespace, ours))
+        self._loads[task] = namespace
+        task.add_done_callback(self._loads.pop)
+        return theirs
+
+    async def _load(self, namespace: str, stream: socket.socket) -> None:
+        reader, writer = await asyncio.open_connection(sock=stream, limit=BUFFER_BYTES)
+        with _answering(writer):
+            try:
+                outcome = Loaded(reference=await load_image(self._images, namespace, _pieces(reader)))
+            except RegistryError as error:
+                outcome = Loaded(reason=error.reason, message=error.message)
+            except (OSError, EOFError) as error:
+                outcome = Loaded(reason=Reason.PULL_FAILED, message=f"the node could not take the archive: {error!r}")
+            if not writer.is_closing():
+                writer.write(as_line(outcome))
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                while await reader.read(BUFFER_BYTES):  # Closing on unread bytes could lose the answer.
+                    pass
+
+    @contextlib.contextmanager
+    def _counting(self, uid: str) -> Iterator[None]:
+        if self._relayed[uid] >= CONNECTIONS_PER_BOX:
+            raise _RefusedError(f"the box has {CONNECTIONS_PER_BOX} connections open")
+        self._relayed[uid] += 1
+        try:
+            yield
+        finally:
+            self._relayed[uid] -= 1
+            if not self._relayed[uid]:
+                del self._relayed[uid]
+
+
+async def _pieces(reader: asyncio.StreamReader) -> AsyncIterator[bytes]:
+    while True:
+        async with asyncio.timeout(_SILENCE_SECONDS):
+            (size,) = PIECE_HEADER.unpack(await reader.readexactly(PIECE_HEADER.size))
+            piece = await reader.readexactly(size)
+        if not piece:
+            return
+        yield piece
+
+
+async def _read_request(reader: asyncio.StreamReader) -> Request:
+    try:
+        async with asyncio.timeout(_OPENING_SECONDS):
+            return REQUEST.validate_json(await reader.readline())
+    except ValueError:
+        raise _RefusedError("the node agent does not understand the request") from None
+
+
+@contextlib.contextmanager
+def _answering(writer: asyncio.StreamWriter) -> Iterator[None]:
+    try:
+        yield
+    except _RefusedError as refusal:
+        if not writer.is_closing():
+            writer.write(as_line(Opened(refusal=str(refusal))))
+    except OSError as error:
+        logger.debug("Lost a gateway's connection: %s", error)
+    finally:
+        writer.close()

@@ -1,0 +1,145 @@
+# The gateway reads as itself. It has no right to Secrets, and cannot impersonate any real user.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: boxwright-gateway
+  namespace: boxwright-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: boxwright-gateway
+rules:
+  - apiGroups: [boxwright.dev]
+    resources: [boxes, images, registrylogins, apikeys]
+    verbs: [get, list, watch]
+  # To see that a key's account still exists.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get]
+  # To choose one for a loaded image.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # It writes as a stand-in for the caller, once RBAC has said that the caller may.
+  - apiGroups: [""]
+    resources: [users]
+    resourceNames: ["boxwright:caller"]
+    verbs: [impersonate]
+  - apiGroups: [""]
+    resources: [groups]
+    resourceNames: ["boxwright:may-exec"]
+    verbs: [impersonate]
+  - apiGroups: [authentication.k8s.io]
+    resources: [userextras/boxwright.dev/caller]
+    verbs: [impersonate]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: boxwright-gateway
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: boxwright-gateway}
+subjects:
+  - {kind: ServiceAccount, name: boxwright-gateway, namespace: boxwright-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: boxwright-gateway
+  namespace: boxwright-system
+rules:
+  - apiGroups: [boxwright.dev]
+    resources: [tickets]
+    verbs: [get, list, delete]
+  # The nodes' addresses.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [boxwright-broker-ca]
+    verbs: [get]
+  # Its own address, for clients. An apply that creates the object counts as both verbs.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [boxwright-gateway]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: boxwright-gateway
+  namespace: boxwright-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: boxwright-gateway}
+subjects:
+  - {kind: ServiceAccount, name: boxwright-gateway, namespace: boxwright-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: boxwright-caller
+rules:
+  - apiGroups: [boxwright.dev]
+    resources: [boxes, images, registrylogins]
+    verbs: [create, patch, delete]
+  # Registry passwords, and by the policy below nothing else.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: boxwright-caller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: boxwright-caller}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "boxwright:caller"}
+---
+# The stand-in is in this group only if the caller has the right, so admission policies judge it as they would the caller.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: boxwright-caller-exec
+rules:
+  - apiGroups: [boxwright.dev]
+    resources: [boxes/exec]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: boxwright-caller-exec
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: boxwright-caller-exec}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "boxwright:may-exec"}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: boxwright-caller
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: [secrets]
+        operations: [CREATE]
+  matchConditions:
+    - name: by-the-gateway
+      expression: request.userInfo.username == 'boxwright:caller'
+  validations:
+    - expression: object.type == 'kubernetes.io/basic-auth' && object.metadata.name.startsWith('boxwright-login-')
+      reason: Forbidden
+      message: the gateway may create no Secrets but those of registry logins
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: boxwright-caller
+spec:
+  policyName: boxwright-caller
+  validationActions: [Deny]
