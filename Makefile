@@ -42,6 +42,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m boxwright.crds.generate --check
+	$(BIN)/python -m boxwright.sdk.generate --check
 
 format: setup
 	$(BIN)/ruff check --fix-only
@@ -49,6 +50,7 @@ format: setup
 
 generate: setup
 	$(BIN)/python -m boxwright.crds.generate
+	$(BIN)/python -m boxwright.sdk.generate
 
 lock:
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --system-certs \

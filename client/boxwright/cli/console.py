@@ -1,7 +1,7 @@
 """Messages for people. They go to standard error, which leaves standard output to results."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -29,3 +29,19 @@ def step(description: str) -> Iterator[None]:
             yield
         finally:
             announcement.cancel()
+
+
+@contextmanager
+def transfer(description: str) -> Iterator[Callable[[int, int | None], None] | None]:
+    """A progress bar to report to, on a terminal."""
+    if not messages.is_interactive:
+        yield None
+        return
+    from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TransferSpeedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), DownloadColumn(True), TransferSpeedColumn()
+    with Progress(*columns, console=messages, refresh_per_second=4) as progress:
+        task = progress.add_task(description, total=None)
+        yield lambda done, total: progress.update(task, completed=done, total=total)
+        done = progress.tasks[0].total or progress.tasks[0].completed
+        progress.update(task, completed=done, total=done)

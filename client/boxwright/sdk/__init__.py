@@ -1,0 +1,66 @@
+"""Drive boxes from Python. `Client` and `AsyncClient` have the same methods, and `errors` has what they raise."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from boxwright.sdk import errors
+from boxwright.sdk.errors import BoxwrightError
+
+__all__ = [
+    "AsyncBox",
+    "AsyncBoxRef",
+    "AsyncClient",
+    "AsyncExecution",
+    "Box",
+    "BoxEvent",
+    "BoxInfo",
+    "BoxRef",
+    "BoxwrightError",
+    "Client",
+    "Copied",
+    "ExecResult",
+    "Execution",
+    "ExecutionInfo",
+    "FileEvent",
+    "FileInfo",
+    "Metrics",
+    "Output",
+    "RunResult",
+    "errors",
+]
+
+if TYPE_CHECKING:
+    from boxwright.api.boxes import BoxEvent, BoxInfo, Metrics
+    from boxwright.api.executions import ExecutionInfo, RunResult
+    from boxwright.api.files import FileEvent, FileInfo
+    from boxwright.sdk.aio.box import AsyncBox
+    from boxwright.sdk.aio.box_ref import AsyncBoxRef
+    from boxwright.sdk.aio.client import AsyncClient
+    from boxwright.sdk.aio.execution import AsyncExecution
+    from boxwright.sdk.results import Copied, ExecResult, Output
+    from boxwright.sdk.sync.box import Box
+    from boxwright.sdk.sync.box_ref import BoxRef
+    from boxwright.sdk.sync.client import Client
+    from boxwright.sdk.sync.execution import Execution
+else:
+    # Each name loads when it is first used, so that the blocking client never pays for aiohttp.
+    _HOMES = {
+        "boxwright.api.boxes": ("BoxEvent", "BoxInfo", "Metrics"),
+        "boxwright.api.executions": ("ExecutionInfo", "RunResult"),
+        "boxwright.api.files": ("FileEvent", "FileInfo"),
+        "boxwright.sdk.aio.box": ("AsyncBox",),
+        "boxwright.sdk.aio.box_ref": ("AsyncBoxRef",),
+        "boxwright.sdk.aio.client": ("AsyncClient",),
+        "boxwright.sdk.aio.execution": ("AsyncExecution",),
+        "boxwright.sdk.results": ("Copied", "ExecResult", "Output"),
+        "boxwright.sdk.sync.box": ("Box",),
+        "boxwright.sdk.sync.box_ref": ("BoxRef",),
+        "boxwright.sdk.sync.client": ("Client",),
+        "boxwright.sdk.sync.execution": ("Execution",),
+    }
+
+    def __getattr__(name):
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(module), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

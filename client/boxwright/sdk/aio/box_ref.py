@@ -1,0 +1,159 @@
+"""What can be done inside a box."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal, overload
+
+from boxwright.api import routes
+from boxwright.api.boxes import Metrics
+from boxwright.api.executions import MAIN, ExecutionInfo, ExecutionList
+from boxwright.api.streams import FRAMES
+from boxwright.sdk.aio.execution import AsyncExecution, new_id
+from boxwright.sdk.aio.files import AsyncFiles
+from boxwright.sdk.aio.reader import AsyncReader
+from boxwright.sdk.aio.session import AsyncSession
+from boxwright.sdk.errors import BoxwrightError, InvalidArgumentError, StdinClosedError
+from boxwright.sdk.requests import Request, Resend
+from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
+from boxwright.sdk.transport.asynchronous import alongside
+
+_WITH_OUTPUT = {"Accept": FRAMES}
+
+
+class AsyncBoxRef:
+    """A box of which only the name or id is known. That is enough for commands and files."""
+
+    def __init__(self, session: AsyncSession, address: str) -> None:
+        self.files = AsyncFiles(session, address)
+        self._session = session
+        self._address = address
+        self._parts = {"box": address}
+
+    @overload
+    async def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        cwd: str | None = None,
+        user: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        stdin: str | bytes | None = None,
+        tty: bool | tuple[int, int] = False,
+        max_output: int = MEMORY_LIMIT,
+        background: Literal[False] = False,
+    ) -> ExecResult: ...
+
+    @overload
+    async def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        cwd: str | None = None,
+        user: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        stdin: str | bytes | bool | None = None,
+        tty: bool | tuple[int, int] = False,
+        max_output: int = MEMORY_LIMIT,
+        background: Literal[True],
+    ) -> AsyncExecution: ...
+
+    async def exec(
+        self,
+        command: str | Sequence[str],
+        *,
+        cwd: str | None = None,
+        user: str | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        stdin: str | bytes | bool | None = None,
+        tty: bool | tuple[int, int] = False,
+        max_output: int = MEMORY_LIMIT,
+        background: bool = False,
+    ) -> ExecResult | AsyncExecution:
+        """Run a program with its arguments, or a string in a shell. A command that fails returns its result.
+
+        `timeout` kills it with all that it started. `stdin` is its whole input, or True to hold that open for `write`.
+        `tty` gives it a terminal, of this many columns and rows. If the caller is interrupted, the command is killed.
+        """
+        if stdin is True and not background:
+            raise InvalidArgumentError("stdin=True needs background=True, or nothing could write", operation="exec")
+        id, reader, given = new_id(), new_id(), stdin if isinstance(stdin, str | bytes) else None
+        body = _describe(command, tty) | {
+            "execution_id": id,
+            "reader": reader,
+            "working_dir": cwd,
+            "user": user,
+            "env": None if env is None else dict(env),
+            "timeout_seconds": timeout,
+            "stdin": stdin is True or given is not None,
+        }
+        start = Request(routes.EXEC, self._parts, body=body, resend=Resend.ALWAYS)
+        in_one_request = not background and given is None
+        if in_one_request:
+            start.headers = _WITH_OUTPUT
+        execution = AsyncExecution(
+            self._session,
+            self._address,
+            id,
+            reader=reader,
+            stdin_offset=0,
+            opening=start if in_one_request else None,
+            max_output=max_output,
+        )
+        try:
+            if not in_one_request:
+                await self._session.call(start)
+            if given is None:
+                return execution if background else await execution.wait()
+            if background:
+                await self._feed(execution, given)
+                return execution
+            async with alongside(lambda: self._feed(execution, given)):
+                return await execution.wait()
+        except BaseException as error:
+            if not isinstance(error, BoxwrightError):
+                await self._abandon(execution)
+            raise
+
+    def attach(self, id: str = MAIN, *, offset: int = 0, max_output: int = MEMORY_LIMIT) -> AsyncExecution:
+        """A new reader of a command that runs or has ended lately. With no id, of the main process."""
+        return AsyncExecution(self._session, self._address, id, offset=offset, max_output=max_output)
+
+    async def executions(self, *, all: bool = False) -> list[ExecutionInfo]:
+        """The commands that run, and with `all` those that have ended lately."""
+        request = Request(routes.LIST_EXECUTIONS, self._parts, {"all": all})
+        return (await self._session.get(request, ExecutionList)).executions
+
+    def logs(self, *, tail: int | None = None, follow: bool = False) -> AsyncGenerator[Output, None]:
+        """The main process's output, or its last `tail` lines. The process never waits for this reader."""
+        opening = Request(routes.READ_LOGS, self._parts, {"tail": tail, "follow": follow})
+        return AsyncReader(self._session, routes.READ_LOGS, self._parts, follow=follow, opening=opening).pieces()
+
+    async def wait_for_port(self, port: int, *, timeout: float = 60) -> None:
+        await self._session.call(Request(routes.WAIT_FOR_PORT, self._parts, {"port": port, "timeout_seconds": timeout}))
+
+    async def metrics(self, *, since: float | None = None) -> Metrics:
+        """The present use of resources. With `since`, a Unix time, also its history."""
+        return await self._session.get(Request(routes.GET_METRICS, self._parts, {"since": since}), Metrics)
+
+    async def _feed(self, execution: AsyncExecution, data: str | bytes) -> None:
+        try:
+            with suppress(StdinClosedError):  # A command need not read all of its input.
+                await execution.write(data, close=True)
+        except Exception:
+            await self._abandon(execution)  # Or it would wait for the rest for ever.
+            raise
+
+    async def _abandon(self, execution: AsyncExecution) -> None:
+        await self._session.try_once(Request(routes.KILL_EXECUTION, {**self._parts, "execution": execution.id}))
+
+
+def _describe(command: str | Sequence[str], tty: bool | tuple[int, int]) -> dict[str, Any]:
+    if not command:
+        raise InvalidArgumentError("the command is empty", operation="exec")
+    shell = isinstance(command, str)
+    fields = {"command": command, "shell": True} if shell else {"command": command[0], "args": list(command[1:])}
+    size = dict(zip(("cols", "rows"), tty, strict=True)) if isinstance(tty, tuple) else {}
+    return {**fields, **size, "tty": bool(tty)}

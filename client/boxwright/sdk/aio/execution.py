@@ -1,0 +1,129 @@
+"""A command that runs in a box."""
+
+import re
+import secrets
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from boxwright.api import routes
+from boxwright.api.executions import ExecutionInfo, StdinWritten
+from boxwright.sdk.aio.reader import AsyncReader
+from boxwright.sdk.aio.session import AsyncSession
+from boxwright.sdk.errors import OutputNotSeenError
+from boxwright.sdk.frames import Collector
+from boxwright.sdk.requests import Deadline, Request, Resend
+from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
+from boxwright.sdk.transport.asynchronous import Lock
+
+_MATCH_REACH = 16 << 10  # How many characters a pattern can look back over.
+
+
+class AsyncExecution:
+    """One reader's place in the output: iterating it and `wait` take each byte once. `box.attach` makes another."""
+
+    def __init__(
+        self,
+        session: AsyncSession,
+        box: str,
+        id: str,
+        *,
+        reader: str | None = None,
+        offset: int = 0,
+        stdin_offset: int | None = None,
+        opening: Request | None = None,
+        max_output: int = MEMORY_LIMIT,
+    ) -> None:
+        self.id = id
+        self._session = session
+        self._parts = {"box": box, "execution": id}
+        self._reader = AsyncReader(
+            session, routes.READ_OUTPUT, self._parts, name=reader or new_id(), offset=offset, opening=opening
+        )
+        self._collector = Collector(max_output)
+        self._stdin_offset = stdin_offset
+        self._stdin_lock = Lock()
+
+    def __repr__(self) -> str:
+        return f"<Execution {self.id}>"
+
+    def __aiter__(self) -> AsyncGenerator[Output, None]:
+        """The output as it comes, to the command's end. The command waits for a slow caller."""
+        return self._reader.pieces_at_leisure()
+
+    @property
+    def offset(self) -> int:
+        """How far this reader has come."""
+        return self._reader.offset
+
+    async def wait(self, timeout: float | None = None) -> ExecResult:
+        """The result, with the output that was not iterated. If `timeout` runs out, the command carries on."""
+        async with aclosing(self._reader.pieces(Deadline(timeout))) as pieces:
+            async for piece in pieces:
+                self._collector.add(piece)
+        assert self._reader.ended
+        return self._collector.result(self._reader.ended)
+
+    async def wait_for_output(
+        self, pattern: str | re.Pattern[str], *, timeout: float | None = 60, offset: int = 0
+    ) -> re.Match[str]:
+        """Wait until stdout or stderr has this text, or matches a compiled pattern. No output is used up."""
+        wanted = re.compile(re.escape(pattern)) if isinstance(pattern, str) else pattern
+        reader = AsyncReader(self._session, routes.READ_OUTPUT, self._parts, name=new_id(), offset=offset)
+        recent: dict[str, str] = {}
+        try:
+            async with aclosing(reader.pieces(Deadline(timeout))) as pieces:
+                async for piece in pieces:
+                    if piece.lost:
+                        recent.clear()
+                        continue
+                    text = recent[piece.stream] = recent.get(piece.stream, "")[-_MATCH_REACH:] + piece.text
+                    if match := wanted.search(text):
+                        return match
+        finally:
+            await self._session.try_once(self._detach(reader))
+        assert reader.ended
+        message = f"the command exited with code {reader.ended.exit_code} and never printed {pattern!r}"
+        raise OutputNotSeenError(message, operation="waitForOutput")
+
+    async def info(self) -> ExecutionInfo:
+        return await self._session.get(Request(routes.GET_EXECUTION, self._parts), ExecutionInfo)
+
+    async def write(self, data: str | bytes, *, close: bool = False) -> None:
+        """Write to stdin, which must be open: start the command with `stdin=True` or a terminal."""
+        content = data.encode() if isinstance(data, str) else data
+        async with self._stdin_lock:
+            if self._stdin_offset is None:  # An empty write finds out how much others have written.
+                self._stdin_offset = await self._write(b"", None, close=False)
+            # After a failure, nobody knows how much arrived.
+            offset, self._stdin_offset = self._stdin_offset, None
+            self._stdin_offset = await self._write(content, offset, close=close)
+
+    async def close_stdin(self) -> None:
+        await self.write(b"", close=True)
+
+    async def resize(self, columns: int, rows: int) -> None:
+        await self._session.call(Request(routes.RESIZE_EXECUTION, self._parts, body={"cols": columns, "rows": rows}))
+
+    async def signal(self, number: int) -> None:
+        """Send a signal to the command's process group."""
+        await self._session.call(Request(routes.SIGNAL_EXECUTION, self._parts, body={"signal": int(number)}))
+
+    async def kill(self) -> None:
+        """End the command and all that it started."""
+        await self._session.call(Request(routes.KILL_EXECUTION, self._parts))
+
+    async def detach(self) -> None:
+        """Say that this reader will read no more, so that the command need not wait for it."""
+        await self._session.call(self._detach(self._reader))
+
+    async def _write(self, content: bytes, offset: int | None, *, close: bool) -> int:
+        query = {"offset": offset, "close": close}
+        request = Request(routes.WRITE_STDIN, self._parts, query, resend=Resend.ALWAYS)
+        return (await self._session.get(request, StdinWritten, content)).offset
+
+    def _detach(self, reader: AsyncReader) -> Request:
+        return Request(routes.DETACH_READER, {**self._parts, "reader": reader.name or ""})
+
+
+def new_id() -> str:
+    return secrets.token_hex(10)

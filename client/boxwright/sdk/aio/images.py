@@ -1,0 +1,95 @@
+"""The images of a namespace, and its logins to registries."""
+
+from functools import partial
+from pathlib import Path
+
+from boxwright.api import routes
+from boxwright.api.images import ImageDetail, ImageInfo, ImageList, ImageUsage, RegistryInfo, RegistryList
+from boxwright.crds.image_source import Transport
+from boxwright.sdk.aio.session import AsyncSession
+from boxwright.sdk.aio.transfers import Progress, send
+from boxwright.sdk.packing import read_file
+from boxwright.sdk.requests import Request, Resend
+from boxwright.sdk.settings import LocalPath
+
+_PULL_SECONDS = 1800
+
+
+class AsyncImages:
+    """A box uses one with `image_ref=image.name`."""
+
+    def __init__(self, session: AsyncSession) -> None:
+        self._session = session
+
+    async def get(self, image: str) -> ImageDetail:
+        """By name, reference or repository."""
+        return await self._session.get(Request(routes.GET_IMAGE, {"image": image}), ImageDetail)
+
+    async def pull(self, reference: str, *, name: str | None = None, wait: float = _PULL_SECONDS) -> ImageDetail:
+        """Look the tag up afresh, and have a node pull the image ahead of any box."""
+        request = Request(routes.PULL_IMAGE, query={"wait": wait}, body={"reference": reference, "name": name})
+        return await self._session.get(request, ImageDetail)
+
+    async def load(
+        self, archive: LocalPath, name: str, *, wait: float = _PULL_SECONDS, progress: Progress | None = None
+    ) -> ImageDetail:
+        """From a `docker save` or OCI archive, which may be gzipped."""
+        path, request = Path(archive), Request(routes.LOAD_IMAGE, query={"name": name, "wait": wait})
+        if not path.is_file():  # A pipe can be read only once.
+            request.resend = Resend.IF_UNSENT
+        answer = await send(self._session, request, partial(read_file, path), progress, path.stat().st_size or None)
+        return ImageDetail.model_validate_json(answer)
+
+    async def remove(self, image: str) -> None:
+        """Remove an image that no box uses, with its aliases."""
+        await self._session.call(Request(routes.DELETE_IMAGE, {"image": image}))
+
+    async def add_alias(self, image: str, alias: str, *, digest: str | None = None) -> ImageDetail:
+        """Give one version, by default the newest, a name that stays with it."""
+        request = Request(routes.CREATE_ALIAS, {"image": image}, body={"alias": alias, "digest": digest})
+        return await self._session.get(request, ImageDetail)
+
+    async def remove_alias(self, image: str, alias: str) -> None:
+        await self._session.call(Request(routes.DELETE_ALIAS, {"image": image, "alias": alias}))
+
+    async def usage(self) -> ImageUsage:
+        return await self._session.get(Request(routes.GET_IMAGE_USAGE), ImageUsage)
+
+    async def list(self) -> list[ImageInfo]:
+        """The namespace's own, and then the presets."""
+        pages = self._session.pages(Request(routes.LIST_IMAGES), ImageList)
+        return [image async for page in pages for image in page.images]
+
+
+class AsyncRegistries:
+    def __init__(self, session: AsyncSession) -> None:
+        self._session = session
+
+    async def add(
+        self,
+        host: str,
+        *,
+        username: str | None = None,
+        password: str | None = None,
+        prefix: str = "",
+        transport: Transport = "https",
+        ca: str | None = None,
+        search: bool = False,
+    ) -> RegistryInfo:
+        """Log in for all repositories below `prefix`. With `search`, images that name no registry are sought here."""
+        body = {
+            "registry_host": host,
+            "repository_prefix": prefix,
+            "username": username,
+            "password": password,
+            "transport": transport,
+            "ca": ca,
+            "search": search,
+        }
+        return await self._session.get(Request(routes.CREATE_REGISTRY, body=body), RegistryInfo)
+
+    async def remove(self, id: str) -> None:
+        await self._session.call(Request(routes.DELETE_REGISTRY, {"registry": id}))
+
+    async def list(self) -> list[RegistryInfo]:
+        return (await self._session.get(Request(routes.LIST_REGISTRIES), RegistryList)).registries
