@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import resource
@@ -29,6 +30,8 @@ from boxwright.gateway.rest.app import add_rest_api
 from boxwright.gateway.services import Services
 from boxwright.kube import Cluster, KubeError
 from boxwright.kube.broker_client import BrokerClient, Certificate
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 async def serve(settings: Settings, token_file: Path) -> None:
@@ -68,6 +71,13 @@ async def _until_signalled(settings: Settings, token_file: Path) -> None:
         await serving
 
 
+def _keep_freed_buffers() -> None:
+    """By default malloc returns them to the kernel, and then each page of a transfer faults in anew."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 16 << 20)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m boxwright.gateway", description="Run the Boxwright gateway.")
     parser.add_argument("--settings", type=Path, required=True, metavar="FILE", help="the installation's settings")
@@ -76,6 +86,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    _keep_freed_buffers()
     try:
         uvloop.run(_until_signalled(Settings.load(arguments.settings), arguments.token_file))
     except* (SettingsError, KubeError, OSError) as failures:

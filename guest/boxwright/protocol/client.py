@@ -9,19 +9,17 @@ from boxwright.protocol.codec import Message, Reply, Request, encode
 from boxwright.protocol.errors import GuestError, ProtocolError
 from boxwright.protocol.frames import Kind
 from boxwright.protocol.messages import Failure
-from boxwright.protocol.parser import Chunk, Parser
+from boxwright.protocol.parser import BUDGET, Chunk
+from boxwright.protocol.wire import Streams, Wire
 
 __all__ = ["Batch", "Chunk", "Content", "GuestClient", "Streams"]
 
-Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Content = bytes | AsyncIterable[bytes]
 Batch = list[Chunk | Message]
 
 _MAX_IDLE = 8
 _END_OF_CONTENT = frames.header(Kind.DATA, 0)
-_READ_SIZE = 256 << 10
-_FREE_COST = 0.001
-_REST_FACTOR = 4
+_REST_FACTOR = 3
 
 
 class GuestClient:
@@ -32,51 +30,49 @@ class GuestClient:
 
     def __init__(self, dial: Callable[[], Awaitable[Streams]]) -> None:
         self._dial = dial
-        self._idle: list[Streams] = []
-        self._busy: set[Streams] = set()
-        self._resting = asyncio.Lock()
+        self._idle: list[Wire] = []
+        self._busy: set[Wire] = set()
+        self._turn = asyncio.Lock()
 
     async def call(self, request: Request[Reply], content: Content = b"") -> Reply:
-        head = encode(request)
-        streams = reader, writer = await self._take()
-        parser, reusable = Parser(), False
+        head, wire, answered = encode(request), await self._take(), False
         try:
             if not request.has_content:
-                writer.write(head)
-                batch = await self._receive(reader, parser)
+                wire.write(head)
+                batch = await self._receive(wire)
             elif isinstance(content, bytes) and len(content) <= frames.CHUNK_SIZE:
-                body = frames.header(Kind.DATA, len(content)) + content if content else b""
-                writer.write(head + body + _END_OF_CONTENT)
-                batch = await self._receive(reader, parser)
+                body = (frames.header(Kind.DATA, len(content)), content) if content else ()
+                wire.write(head, *body, _END_OF_CONTENT)
+                batch = await self._receive(wire)
             else:
-                writer.write(head)
-                batch = await _upload(writer, content, self._receive(reader, parser))
-            answer = batch[0]
-            reusable = len(batch) == 1 and parser.between_frames and isinstance(answer, (request.reply_type(), Failure))
-            return _as_reply(request, answer)
+                wire.write(head)
+                batch = await _upload(wire, content, self._receive(wire))
+            answered = len(batch) == 1 and isinstance(batch[0], (request.reply_type(), Failure))
+            return _as_reply(request, batch[0])
         finally:
-            self._release(streams, reusable)
+            self._release(wire, answered)
 
     async def batches(self, request: Request[Reply], patience: float | None = None) -> AsyncGenerator[Batch]:
         """Everything that the guest sends in answer, the reply last, in lists of what arrived together.
 
         An empty list comes each time that `patience` seconds pass in vain. Close the generator if you leave it early.
         """
-        head, last = encode(request), (request.reply_type(), Failure)
-        streams = reader, writer = await self._take()
-        parser, reusable = Parser(), False
+        head, wire, answered = encode(request), await self._take(), False
+        last = request.reply_type(), Failure
         try:
-            writer.write(head)
+            wire.write(head)
             while True:
-                batch = await self._receive(reader, parser, patience)
-                if any(isinstance(item, last) for item in batch[:-1]):
-                    raise ProtocolError("the guest went on after its reply")
-                if batch and isinstance(batch[-1], last):
+                batch = await self._receive(wire, patience)
+                for item in batch:
+                    if answered:
+                        answered = False
+                        raise ProtocolError("the guest went on after its reply")
+                    answered = isinstance(item, last)
+                if answered:
                     break
                 yield batch
-            reusable = parser.between_frames
         finally:
-            self._release(streams, reusable)
+            self._release(wire, answered)
         if isinstance(batch[-1], Failure) and len(batch) > 1:
             yield batch[:-1]
         _as_reply(request, batch[-1])
@@ -92,63 +88,56 @@ class GuestClient:
     def close(self) -> None:
         """Close the idle connections. A later request dials again."""
         while self._idle:
-            self._idle.pop()[1].close()
+            self._idle.pop().abort()
 
     def abort(self) -> None:
         """Also break off the requests that are under way."""
         self.close()
-        for _, writer in self._busy:
-            writer.transport.abort()
+        for wire in self._busy:
+            wire.abort()
 
-    async def _take(self) -> Streams:
+    async def _take(self) -> Wire:
         while self._idle:
-            streams = reader, writer = self._idle.pop()
-            if not reader.at_eof() and not writer.is_closing():
+            if (wire := self._idle.pop()).reusable:
                 break
-            writer.close()
+            wire.abort()
         else:
-            streams = await self._dial()
-        self._busy.add(streams)
-        return streams
+            wire = Wire(await self._dial())
+        self._busy.add(wire)
+        return wire
 
-    def _release(self, streams: Streams, reusable: bool) -> None:
-        self._busy.remove(streams)
-        if reusable and len(self._idle) < _MAX_IDLE:
-            self._idle.append(streams)
+    def _release(self, wire: Wire, answered: bool) -> None:
+        self._busy.remove(wire)
+        if answered and wire.reusable and len(self._idle) < _MAX_IDLE:
+            self._idle.append(wire)
         else:
-            streams[1].transport.abort()
+            wire.abort()
 
-    async def _receive(self, reader: asyncio.StreamReader, parser: Parser, patience: float | None = None) -> Batch:
+    async def _receive(self, wire: Wire, patience: float | None = None) -> Batch:
         deadline = None if patience is None else asyncio.get_running_loop().time() + patience
-        while True:
-            try:
-                async with asyncio.timeout_at(deadline) as waiting:
-                    data = await reader.read(_READ_SIZE)
-            except TimeoutError:
-                if waiting.expired():
-                    return []
-                raise
-            if not data:
-                raise ConnectionResetError("the guest closed the connection")
-            batch = parser.feed(data)
-            # However it floods, over however many connections, one guest gets a small share of this process's time.
-            if parser.cost > _FREE_COST:
-                async with self._resting:
-                    await asyncio.sleep(parser.cost * _REST_FACTOR)
+        while await wire.fill(deadline):
+            # However it floods, over however many connections, one guest gets only a share of this process's time.
+            async with self._turn:
+                batch = wire.parser.parse()
+                if wire.parser.cost >= BUDGET:
+                    await asyncio.sleep(wire.parser.cost * _REST_FACTOR)
             if batch:
                 return batch
+            if deadline is not None and asyncio.get_running_loop().time() > deadline:
+                break
+        return []
 
 
-async def _upload(writer: asyncio.StreamWriter, content: Content, receiving: Awaitable[Batch]) -> Batch:
+async def _upload(wire: Wire, content: Content, receiving: Awaitable[Batch]) -> Batch:
     # The guest may refuse early, so listen while sending.
     answer = asyncio.ensure_future(receiving)
-    sending = asyncio.ensure_future(_send_content(writer, content))
+    sending = asyncio.ensure_future(_send_content(wire, content))
     try:
         await asyncio.wait((answer, sending), return_when=asyncio.FIRST_COMPLETED)
         if not answer.done():
             await sending
-        elif not sending.done():
-            writer.transport.abort()
+        elif not sending.done() or sending.exception():
+            wire.abort()
         return await answer
     finally:
         answer.cancel()
@@ -156,21 +145,20 @@ async def _upload(writer: asyncio.StreamWriter, content: Content, receiving: Awa
         await asyncio.gather(answer, sending, return_exceptions=True)
 
 
-async def _send_content(writer: asyncio.StreamWriter, content: Content) -> None:
+async def _send_content(wire: Wire, content: Content) -> None:
     async def send(data: bytes) -> None:
         view = memoryview(data)
         for start in range(0, len(view), frames.CHUNK_SIZE):
             piece = view[start : start + frames.CHUNK_SIZE]
-            await writer.drain()  # First, since it also tells of a lost connection.
-            writer.writelines((frames.header(Kind.DATA, len(piece)), piece))
+            wire.write(frames.header(Kind.DATA, len(piece)), piece)
+            await wire.drain()
 
     if isinstance(content, bytes):
         await send(content)
     else:
         async for data in content:
             await send(data)
-    await writer.drain()
-    writer.write(_END_OF_CONTENT)
+    wire.write(_END_OF_CONTENT)
 
 
 def _as_reply(request: Request[Reply], answer: Chunk | Message) -> Reply:

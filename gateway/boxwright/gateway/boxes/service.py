@@ -95,9 +95,10 @@ class Boxes:
 
     async def start(self, caller: Caller, namespace: str, box: str, *, wait: float) -> Box:
         found = await self.get(caller, namespace, box)
-        if found.spec.state != "Running" or found.status.phase in ("Stopped", "Failed"):
-            # A box that has died or expired wants to be running already, so only a new token moves it.
-            restart = {"restartToken": new_token()} if found.status.phase != "Running" else {}
+        has_ended = is_current(found) and found.status.phase in ("Stopped", "Failed")
+        if has_ended or found.spec.state != "Running":
+            # Only a new token moves a box that has died or expired. Two starts at once choose the same.
+            restart = {"restartToken": f"start-{found.metadata.generation}"} if has_ended else {}
             found = await self._patch(caller, found, {"state": "Running", **restart}, {})
         return await self.ready(found, wait)
 

@@ -1,6 +1,6 @@
 """One request to a route: reading what it brings, and answering it."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from aiohttp import hdrs, web
@@ -19,6 +19,7 @@ from boxwright.protocol.client import Content
 from boxwright.protocol.frames import CHUNK_SIZE
 
 Given = TypeVar("Given", bound=Input)
+Parts = Sequence[bytes | memoryview]
 Handler = Callable[["Call"], Awaitable[Output | web.StreamResponse | None]]
 
 HANDLERS: dict[Route, Handler] = {}
@@ -58,9 +59,11 @@ class Call:
             raise _invalid("body", error) from None
 
     async def content(self) -> Content:
-        """The body's bytes: whole if they have all arrived and are few, and otherwise as they come."""
-        source = self.request.content
-        return await self._read() if source.is_eof() and source.total_bytes <= CHUNK_SIZE else self.pieces()
+        """The body's bytes: whole if they are few, and otherwise as they come."""
+        size = self.request.content_length
+        if size is None or size > CHUNK_SIZE or hdrs.CONTENT_ENCODING in self.request.headers:
+            return self.pieces()
+        return await self.request.content.read()
 
     async def pieces(self) -> AsyncIterator[bytes]:
         while piece := await self._read():
@@ -69,15 +72,19 @@ class Call:
     def guest(self) -> Awaitable[Guest]:
         return self.services.boxes.guest(self.caller, self.namespace, self.parts["box"])
 
-    async def send(self, content_type: str, data: bytes) -> None:
-        """Part of a streamed answer. Until the first, a failure can still have its own HTTP status."""
+    async def send(self, content_type: str, parts: Parts) -> None:
+        """More of a streamed answer. Until the first call, a failure can still have its own HTTP status."""
         if self._stream is None:
             self._stream = web.StreamResponse(headers={hdrs.CONTENT_TYPE: content_type, **_UNBUFFERED, **self.headers})
             await self._stream.prepare(self.request)
-        await self._stream.write(data)
+        if self._stream.content_length is None:  # Each write is then an HTTP chunk, which costs more than the join.
+            parts = [b"".join(parts)]
+        for part in parts:
+            await self._stream.write(part)
 
-    async def finish(self, content_type: str, data: bytes) -> web.StreamResponse:
-        """The last part. If it is also the first, the whole answer takes one write."""
+    async def finish(self, content_type: str, parts: Parts) -> web.StreamResponse:
+        """The rest. If nothing was sent before, the whole answer takes one write."""
+        data = b"".join(parts)
         if self._stream is None:
             return web.Response(body=data, headers={hdrs.CONTENT_TYPE: content_type, **_INERT, **self.headers})
         await self._stream.write_eof(data)
@@ -117,9 +124,9 @@ def to_json(answer: Output) -> bytes:
     return answer.__pydantic_serializer__.to_json(answer, by_alias=True)
 
 
-def to_lines(answers: Iterable[Output]) -> bytes:
+def to_lines(answers: Iterable[Output]) -> Parts:
     """With nothing to say, it is the empty line that keeps a connection alive."""
-    return b"\n".join(map(to_json, answers)) + b"\n"
+    return b"\n".join(map(to_json, answers)), b"\n"
 
 
 def _invalid(part: str, error: ValidationError) -> ApiError:

@@ -122,8 +122,8 @@ async def _send_window(call: Call, guest: Guest, read: messages.Read) -> web.Str
                 else:
                     raise guest.fault("it sent something other than output")
             if not (batch and isinstance(batch[-1], messages.Progress)):
-                await call.send(FRAMES, b"".join(parts) or _KEEPALIVE)
-    return await call.finish(FRAMES, b"".join(parts))
+                await call.send(FRAMES, parts or [_KEEPALIVE])
+    return await call.finish(FRAMES, parts)
 
 
 def _end(progress: messages.Progress, read: messages.Read) -> End:

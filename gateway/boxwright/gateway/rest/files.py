@@ -2,17 +2,20 @@
 
 from contextlib import aclosing
 
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from boxwright.api import files as api
 from boxwright.api import limits, routes
 from boxwright.api.base import Output
+from boxwright.api.errors import ApiError, Reason
 from boxwright.api.streams import BYTES, LINES, TAR
 from boxwright.gateway.failures import text
 from boxwright.gateway.rest.call import Call, handles, to_lines
 from boxwright.protocol import messages
 from boxwright.protocol.client import Chunk
 from boxwright.protocol.frames import Kind
+
+_LARGE_FILE = 1 << 20
 
 
 @handles(routes.READ_FILE)
@@ -82,21 +85,40 @@ async def remove(call: Call) -> None:
 async def _download(
     call: Call, content_type: str, request: messages.ReadFile | messages.PackTree
 ) -> web.StreamResponse:
-    guest = await call.guest()
+    guest, owed = await call.guest(), None
     async with aclosing(guest.batches(request)) as batches:
         async for batch in batches:
             parts = []
             for item in batch:
                 if isinstance(item, Chunk) and item.kind is Kind.DATA:
-                    parts.append(item.data)
-                elif isinstance(item, messages.FileInfo):
-                    sizes = {api.SIZE_HEADER: str(item.size), api.MODE_HEADER: str(item.mode)}
-                    call.headers = {api.TYPE_HEADER: item.type, **sizes}
+                    parts.append(item.data[:owed])
+                    owed = None if owed is None else owed - len(parts[-1])
+                elif isinstance(item, messages.FileInfo) and not call.headers:
+                    owed = _promised_length(request, item)
+                    call.headers = _headers(item, owed)
                 elif not isinstance(item, messages.Done):
                     raise guest.fault("it sent something other than a file")
-            if parts and not isinstance(batch[-1], messages.Done):
-                await call.send(content_type, b"".join(parts))
-    return await call.finish(content_type, b"".join(parts))
+            if batch and isinstance(batch[-1], messages.Done):
+                if owed:
+                    raise ApiError(Reason.FILE_ERROR, f"{request.path} shrank while it was being read")
+            elif owed == 0 and not all(parts):  # It has grown, and what it was is complete.
+                break
+            elif parts:
+                await call.send(content_type, parts)
+    return await call.finish(content_type, parts)
+
+
+def _promised_length(request: messages.ReadFile | messages.PackTree, file: messages.FileInfo) -> int | None:
+    """A known length spares both ends the copies that chunks take. The small files in /proc misstate their size."""
+    if isinstance(request, messages.PackTree):
+        return None
+    length = min(file.size - request.offset, file.size if request.length is None else request.length)
+    return length if length >= _LARGE_FILE else None
+
+
+def _headers(file: messages.FileInfo, length: int | None) -> dict[str, str]:
+    headers = {api.TYPE_HEADER: file.type, api.SIZE_HEADER: str(file.size), api.MODE_HEADER: str(file.mode)}
+    return headers if length is None else headers | {hdrs.CONTENT_LENGTH: str(length)}
 
 
 async def _send_lines(call: Call, request: messages.ListFolder | messages.Watch) -> web.StreamResponse:
@@ -119,7 +141,7 @@ async def _send_lines(call: Call, request: messages.ListFolder | messages.Watch)
                         raise guest.fault("it sent something other than names of files")
             if not (batch and isinstance(batch[-1], messages.Done)):
                 await call.send(LINES, to_lines(lines))
-    return await call.finish(LINES, to_lines(lines) if lines else b"")
+    return await call.finish(LINES, to_lines(lines) if lines else ())
 
 
 def _describe(info: messages.FileInfo) -> api.FileInfo:

@@ -8,7 +8,7 @@ from boxwright.crds.box import ResolvedImage
 from boxwright.crds.image import loaded_repository
 from boxwright.crds.image_source import ImageSource
 from boxwright.node.images.limits import check_size, supervised, watch_free_space, watch_size, watch_time
-from boxwright.node.images.pack import confined
+from boxwright.node.images.pack import GZIP_MAGIC, ZSTD_MAGIC, confined
 from boxwright.node.images.store import ImageStore
 from boxwright.registry.errors import Reason, RegistryError
 from boxwright.registry.manifests import (
@@ -50,9 +50,9 @@ async def _receive(archive: AsyncIterable[bytes], path: Path) -> None:
 
 
 async def _convert(scratch: Path) -> None:
-    """skopeo must be told the format, and sees through compression by itself."""
+    await _decompress(scratch)
     complaints = []
-    for transport in ("docker-archive", "oci-archive"):
+    for transport in ("docker-archive", "oci-archive"):  # skopeo must be told the format.
         options = ["--quiet", "--remove-signatures", "--dest-oci-accept-uncompressed-layers"]
         copy = ["copy", *options, f"{transport}:{_ARCHIVE}", f"oci:{_LAYOUT}:{COPY_TAG}"]
         try:
@@ -67,6 +67,17 @@ async def _convert(scratch: Path) -> None:
             complaints.append(error.message.rpartition("msg=")[2])
     message = "the upload is not an archive of one image. As `docker save`: {}. As OCI: {}".format(*complaints)
     raise RegistryError(Reason.INVALID_IMAGE, message)
+
+
+async def _decompress(scratch: Path) -> None:
+    """skopeo 1.9 misreads a compressed `docker save` archive. zstd reads gzip too."""
+    with (scratch / _ARCHIVE).open("rb") as archive:
+        if not archive.read(4).startswith((GZIP_MAGIC, ZSTD_MAGIC)):
+            return
+    await confined(
+        ["zstd", "--decompress", "--quiet", _ARCHIVE, "-o", "plain"], "--bind", scratch, "/work", capabilities=[]
+    )
+    (scratch / "plain").replace(scratch / _ARCHIVE)
 
 
 def _manifest_digest(layout: Path) -> str:
