@@ -19,10 +19,16 @@ from boxwright.guest.server import Handler, Server
 from boxwright.guest.usage import Meter
 from boxwright.guest.workload import Workload
 from boxwright.linux import credentials, mounts, network
-from boxwright.protocol import addresses, codec, messages
+from boxwright.protocol import addresses, codec, frames, messages
 from boxwright.protocol.messages import Done
 
 _AGENT_RESERVE = 8 << 20
+_KERNEL_SETTINGS = {
+    "fs/inotify/max_user_watches": 131072,  # The default suits a few thousand folders.
+    # Housekeeping that would wake an idle VM, and touch pages that it shares.
+    "vm/compaction_proactiveness": 0,
+    "vm/stat_interval": 60,
+}
 
 
 class Agent:
@@ -38,6 +44,7 @@ class Agent:
         return {
             messages.Ping: lambda *_: Done(),
             messages.MountDisk: self._mount_disk,
+            messages.Rehearse: self._rehearse,
             messages.Prepare: self._prepare,
             messages.Shutdown: self._shut_down,
             messages.Start: processes.start,
@@ -66,6 +73,15 @@ class Agent:
         self._workload.mount()
         return Done()
 
+    def _rehearse(self, _: messages.Rehearse, connection: Connection) -> Done:
+        with self._workload.rehearsal():
+            # The only program that the workload can be sure to have is its process 1.
+            start = messages.Start(id="rehearsal", argv=["/proc/1/exe"], timeout=60)
+            request = codec.decode(codec.encode(messages.Wait(id=start.id, start=start))[frames.HEADER_SIZE :])
+            codec.encode(self.handlers()[type(request)](request, connection))
+            self._processes.forget_all()
+        return Done()
+
     def _prepare(self, request: messages.Prepare, _: Connection) -> Done:
         self._workload.prepare(request)
         self._meter.start()
@@ -83,7 +99,8 @@ def main() -> NoReturn:
     mounts.mount("cgroup2", "/sys/fs/cgroup", options="favordynmods")
     mounts.mount("tmpfs", "/run", options="mode=755")
     root.mount_image()
-    Path("/proc/sys/fs/inotify/max_user_watches").write_text("131072")  # The default suits a few thousand folders.
+    for name, value in _KERNEL_SETTINGS.items():
+        Path("/proc/sys", name).write_text(str(value))
     os.umask(0o022)
     resource.setrlimit(resource.RLIMIT_NOFILE, (65536, 1048576))
     resource.setrlimit(resource.RLIMIT_NPROC, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))

@@ -123,6 +123,11 @@ class Processes:
             for process in [*self._table.values()]:
                 process.stop_restarting()
 
+    def forget_all(self) -> None:
+        with self._lock:
+            while self._finished:
+                self._forget(self._finished.pop())
+
     def _find(self, id: str) -> Process:
         if process := self._table.get(id):
             return process

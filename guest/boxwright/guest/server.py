@@ -17,7 +17,7 @@ from boxwright.protocol.messages import Failure
 Handler = Callable[[Any, Connection], Message]
 
 # Threads that wait in `accept`. They are part of the template, so a new box has none to start.
-_SPARE_THREADS = 4
+_SPARE_THREADS = 3
 
 
 class Server:
@@ -50,7 +50,7 @@ class Server:
                     self._wanted.put(None)
             self._serve(Connection(stream))
             with self._lock:
-                if self._idle >= 2 * _SPARE_THREADS:
+                if self._idle >= 4 * _SPARE_THREADS:
                     return
                 self._idle += 1
 

@@ -19,7 +19,7 @@ from boxwright.linux.cgroups import Cgroup
 from boxwright.linux.libc import libc
 from boxwright.protocol import errors
 from boxwright.protocol.errors import GuestError
-from boxwright.protocol.messages import Prepare
+from boxwright.protocol.messages import Prepare, Security
 
 _BUSYBOX = "/usr/bin/busybox"
 _ADD_ENTROPY = 0x40085203
@@ -77,6 +77,27 @@ class Workload:
         if settings.security.read_only_root:
             self._writable_root = root.make_read_only()
         self._settings = settings
+
+    @contextlib.contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """Be prepared for a while, with settings that leave no trace."""
+        security = Security(capabilities=list(credentials.CAPABILITIES))
+        self.prepare(
+            Prepare(
+                entropy="00",
+                time=time.time(),
+                hostname="box",
+                env={},
+                user="0:0",
+                working_dir="/",
+                pids=64,
+                security=security,
+            )
+        )
+        try:
+            yield
+        finally:
+            self._settings, self._thread.confined = None, False
 
     def enter(self) -> None:
         """Move the calling thread into the workload for good. What it spawns obeys the box's security settings."""
@@ -163,5 +184,5 @@ def _set_hostname(name: str) -> None:
     hosts = f"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t{name}\n"
     for path, text in (("/etc/hostname", f"{name}\n"), ("/etc/hosts", hosts)):
         file = os.open(path, os.O_WRONLY)
-        os.write(file, text.encode())
+        os.ftruncate(file, os.write(file, text.encode()))
         os.close(file)

@@ -30,6 +30,14 @@ class MountDisk(Request[Done]):
     """Mount the writable disk over the image, and make the workload's namespaces. A second call does nothing."""
 
 
+class Rehearse(Request[Done]):
+    """After MountDisk: go through a `Prepare` and a command, and undo both.
+
+    What Python, the C library and the kernel set up at first use is then in the template. In a clone, each page that
+    it touched would cost a fault.
+    """
+
+
 class Security(Message):
     capabilities: list[str]
     privileged: bool = False

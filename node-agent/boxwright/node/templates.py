@@ -19,7 +19,8 @@ from boxwright.node.images import StoredImage
 from boxwright.node.vm import Vm
 from boxwright.node.vmm.base import CONSOLE, DISK, IMAGE, MEMORY, Machine, Vmm, VmmError
 from boxwright.node.vmm.pool import JailPool
-from boxwright.protocol.messages import MountDisk, Ping
+from boxwright.protocol.client import GuestClient
+from boxwright.protocol.messages import MountDisk, Ping, Rehearse
 
 _BOOT_SECONDS = 600
 _RESTORE_SECONDS = 120
@@ -114,6 +115,7 @@ class Templates:
                 await _wait_for_boot(vm, draft / CONSOLE)
                 if template.blank_disk:
                     await vm.guest.call(MountDisk())
+                    await _rehearse(vm)
                 vm.guest.close()  # A connection that the saved guest remembers could collide with a clone's first.
                 await asyncio.sleep(_SETTLE_SECONDS)
                 (draft / MEMORY).chmod(0o644)
@@ -135,6 +137,14 @@ class Templates:
         vm.jail.link(template.image.disk, IMAGE)
         vm.jail.link(disk, DISK, own=True)
         vm.jail.limit(cpus=template.shape.cpus, memory=template.shape.memory)
+
+
+async def _rehearse(vm: Vm) -> None:
+    """On several connections, since each has its own thread, and often enough for Python to specialise its code."""
+    clients = [vm.guest, GuestClient(vm.connect)]
+    for client in clients * 5:
+        await client.call(Rehearse())
+    clients[1].close()
 
 
 async def _wait_for_boot(vm: Vm, console: Path) -> None:

@@ -15,7 +15,7 @@ _DIAL_SECONDS = 30
 class Vm:
     def __init__(self, vmm: Vmm | type[Vmm], jail: Jail) -> None:
         self.jail = jail
-        self.guest = GuestClient(self._connect)
+        self.guest = GuestClient(self.connect)
         self._vmm = vmm
         jail.on_destroy.callback(self.guest.close)
 
@@ -34,7 +34,7 @@ class Vm:
                 delay = min(delay * 2, 0.1)
         raise ConnectionResetError("the VM has ended")
 
-    async def _connect(self) -> Streams:
+    async def connect(self) -> Streams:
         return await asyncio.open_connection(sock=await self.dial(), limit=1 << 20)
 
     @contextlib.asynccontextmanager

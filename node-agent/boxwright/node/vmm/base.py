@@ -19,8 +19,8 @@ KERNEL_COMMAND_LINE = " ".join(
         "panic=-1",  # A panic ends the VM at once, which is how the node learns of it.
         "init_on_alloc=0 transparent_hugepage=madvise",  # Each page that a clone touches becomes its own.
         "swiotlb=noforce",  # No device needs bounce buffers, which would take 64 MiB.
-        "nowatchdog no_timer_check",  # A VM may be paused, or starved of CPU.
-        "audit=0 lsm=landlock,yama cryptomgr.notests rcupdate.rcu_expedited=1",
+        "nowatchdog tsc=nowatchdog no_timer_check",  # A VM may be paused, or starved of CPU.
+        "audit=0 psi=0 lsm=landlock,yama cryptomgr.notests rcupdate.rcu_expedited=1",
     )
 )
 
