@@ -127,6 +127,8 @@ class ControlPlane:
             "initial-cluster": f"default=unix://{ETCD_PEER_SOCKET}",
             "enable-grpc-gateway": "false",
             "logger": "zap",
+            "heartbeat-interval": 500,  # A lone member has nobody to beat for, and each beat costs CPU.
+            "election-timeout": 2500,
         }
         return Component(ETCD, self._command(ETCD, flags), (self._home.private("run") / ETCD_CLIENT_SOCKET).exists)
 
@@ -151,6 +153,7 @@ class ControlPlane:
             # It needs progress reports that conda-forge's etcd lacks, and would fail watches that give no version.
             "feature-gates": "WatchList=false",
             "profiling": "false",
+            "enable-priority-and-fairness": "false",  # One machine has no crowd to be fair to, and each call pays.
         }
         return Component(
             API_SERVER, self._command(API_SERVER, flags), partial(self.api.answers, "/readyz"), needs=[ETCD]
