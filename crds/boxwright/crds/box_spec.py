@@ -6,6 +6,7 @@ from pydantic import Field
 
 from boxwright.crds.core import Taint, TaintEffect
 from boxwright.crds.lifecycle import Lifecycle, Reset, Token
+from boxwright.crds.network import BoxSecrets, NetworkSpec
 from boxwright.crds.resource import Model, NameRef
 from boxwright.crds.schema import KeyedBy, Rule, immutable
 from boxwright.crds.shape import SIZES, Resources, Shape, Size
@@ -108,6 +109,10 @@ class BoxSpec(Model):
         description="Commands that each run once, in order. More may be appended later.",
     )
     security: Security = Field(default_factory=Security, description="What the workload may do inside its VM.")
+    network: NetworkSpec = Field(default_factory=NetworkSpec, description="What the box may reach, and be reached by.")
+    secrets: BoxSecrets = Field(
+        default_factory=list, description="Credentials that the box can use over HTTPS but never see."
+    )
     state: Literal["Running", "Stopped"] = Field(
         "Running", description="A stopped box keeps its disk, and gives back its CPUs and memory."
     )

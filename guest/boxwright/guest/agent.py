@@ -55,7 +55,7 @@ class Agent:
             messages.Resize: processes.resize,
             messages.Signal: processes.signal,
             messages.ListProcesses: processes.list,
-            messages.WaitForPort: partial(ports.wait_for_port, self._workload),
+            **ports.handlers(self._workload),
             messages.GetUsage: self._meter.report,
             messages.Stat: files.stat,
             messages.ReadFile: files.read,

@@ -2,17 +2,24 @@
 
 import socket
 import time
+from functools import partial
 
 from boxwright.guest.connection import Connection
+from boxwright.guest.server import Handler
 from boxwright.guest.workload import Workload
 from boxwright.protocol import errors
+from boxwright.protocol.codec import Message
 from boxwright.protocol.errors import GuestError
 from boxwright.protocol.messages import Done, WaitForPort
 
 _LOOPBACKS = ((socket.AF_INET, b"127.0.0.1"), (socket.AF_INET6, b"::1"))
 
 
-def wait_for_port(workload: Workload, request: WaitForPort, connection: Connection) -> Done:
+def handlers(workload: Workload) -> dict[type[Message], Handler]:
+    return {WaitForPort: partial(_wait_for_port, workload)}
+
+
+def _wait_for_port(workload: Workload, request: WaitForPort, connection: Connection) -> Done:
     workload.enter()
     started = time.monotonic()
     while not any(_accepts(family, address, request.port) for family, address in _LOOPBACKS):

@@ -583,6 +583,106 @@ spec:
                     description: Mount the root file system read-only.
                     type: boolean
                     default: false
+              network:
+                description: What the box may reach, and be reached by.
+                type: object
+                properties:
+                  egress:
+                    description: What code in the box may reach.
+                    type: object
+                    properties:
+                      mode:
+                        description: '`Public` is the internet, `AllowList` only what `allow` names, and `None` nothing. No
+                          mode reaches the node, the cluster or a private range.'
+                        type: string
+                        default: Public
+                        enum:
+                        - Public
+                        - AllowList
+                        - None
+                      allow:
+                        description: 'Names, wildcards, addresses and ranges, each with an optional port: `api.example.com`,
+                          `*.example.org:443`, `192.0.2.0/24`, `[2001:db8::/32]:53`.'
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 259
+                          x-kubernetes-validations:
+                          - message: write a name, address or range with an optional port, such as api.example.com, *.example.org:443,
+                              192.0.2.0/24 or [2001:db8::1]:53, with no scheme or path
+                            rule: 'self.matches(''^([*][.])?([a-zA-Z0-9_]([a-zA-Z0-9_-]{0,61}[a-zA-Z0-9])?[.])*[a-zA-Z]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$'')
+                              || self.matches(r''^([0-9.]+(/(0|[1-9][0-9]{0,2}))?(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*(/(0|[1-9][0-9]{0,2}))?|\[[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*(/(0|[1-9][0-9]{0,2}))?\](:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?)$'')
+                              && (self.contains(''.'') ? (isIP(self.find(''[0-9./]+'')) || isCIDR(self.find(''[0-9./]+'')))
+                              : (isIP(self.find(''[0-9a-fA-F:/]+'')) || isCIDR(self.find(''[0-9a-fA-F:/]+''))))'
+                        maxItems: 256
+                    x-kubernetes-validations:
+                    - fieldPath: .allow
+                      message: 'has an effect only with mode: AllowList'
+                      rule: self.mode == 'AllowList' || !has(self.allow) || size(self.allow) == 0
+                  ingress:
+                    description: Whether the box may be reached.
+                    type: object
+                    properties:
+                      mode:
+                        description: '`Disabled` refuses tunnels and SSH.'
+                        type: string
+                        default: Enabled
+                        enum:
+                        - Enabled
+                        - Disabled
+              secrets:
+                description: Credentials that the box can use over HTTPS but never see.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    env:
+                      description: The variable with the placeholder.
+                      type: string
+                      maxLength: 256
+                      pattern: ^[^=\x00-\x20]+$
+                    secretKeyRef:
+                      description: A key of a Secret, whose annotation `boxwright.dev/hosts` must name each of `hosts`.
+                      type: object
+                      properties:
+                        name:
+                          description: The object's name, in the Box's namespace.
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        key:
+                          description: The key within it.
+                          type: string
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                        optional:
+                          description: Leave this out, rather than wait, if the object or key is missing.
+                          type: boolean
+                          default: false
+                      required:
+                      - name
+                      - key
+                    hosts:
+                      description: The names or wildcards, each with an optional port, that get the value in HTTPS request
+                        headers.
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 259
+                        x-kubernetes-validations:
+                        - message: write a name such as api.example.com, *.example.org or example.org:8443, with no scheme
+                            or path
+                          rule: self.matches('^([*][.])?([a-zA-Z0-9_]([a-zA-Z0-9_-]{0,61}[a-zA-Z0-9])?[.])*[a-zA-Z]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$')
+                      maxItems: 16
+                      minItems: 1
+                  required:
+                  - env
+                  - secretKeyRef
+                  - hosts
+                maxItems: 32
+                x-kubernetes-list-map-keys:
+                - env
+                x-kubernetes-list-type: map
               state:
                 description: A stopped box keeps its disk, and gives back its CPUs and memory.
                 type: string
