@@ -15,7 +15,7 @@ from boxwright.cli.options import (
     with_client,
 )
 from boxwright.cli.printing import age, print_list
-from boxwright.cli.programs import RunsAProgram
+from boxwright.cli.programs import PassesOnTheCode
 
 if TYPE_CHECKING:
     from boxwright.sdk import Client
@@ -25,7 +25,7 @@ commands = typer.Typer()
 ExecutionId = Annotated[str, typer.Argument(metavar="ID", help="From `exec -d` or `ps`.")]
 
 
-@commands.command(cls=RunsAProgram)
+@commands.command(cls=PassesOnTheCode)
 @with_client
 def attach(client: "Client", box: BoxName, id: ExecutionId = "main", interactive: Interactive = False) -> None:
     """Follow a command from its start, and exit with its code. Leaving does not end it."""

@@ -16,8 +16,21 @@ if TYPE_CHECKING:
 _SHELL_CODES = {"not_executable": 126, "program_not_found": 127}
 
 
-class RunsAProgram(TyperCommand):
-    """Takes a box, image or file, and then words for a program, whose exit code it passes on."""
+class PassesOnTheCode(TyperCommand):
+    """Exits with a program's code, so its own failures get codes that programs seldom use."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BoxwrightError as error:
+            report(error)
+            raise typer.Exit(_SHELL_CODES.get(error.code, terminal.FAILED)) from None
+
+
+class RunsAProgram(PassesOnTheCode):
+    """Takes a box or an image, and then a program's words."""
+
+    own_words = 1
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Our options end at the program's first word, so in `exec box grep -i x` the `-i` is grep's."""
@@ -30,14 +43,11 @@ class RunsAProgram(TyperCommand):
             elif argument.startswith("-"):
                 # In a cluster such as `-itu`, the first letter that takes a value gets the rest, or else the next word.
                 index += len("".join(dropwhile(lambda letter: f"-{letter}" not in takes_value, argument[1:]))) == 1
-            elif (words := words + 1) == 2:
+            elif (words := words + 1) > self.own_words:
                 return super().parse_args(ctx, [*args[:index], "--", *args[index:]])
             index += 1
         return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            return super().invoke(ctx)
-        except BoxwrightError as error:
-            report(error)
-            raise typer.Exit(_SHELL_CODES.get(error.code, terminal.FAILED)) from None
+
+class RunsAFile(RunsAProgram):
+    own_words = 0

@@ -25,7 +25,7 @@ from boxwright.cli.options import (
     with_client,
 )
 from boxwright.cli.printing import print_json, print_name, warn
-from boxwright.cli.programs import RunsAProgram
+from boxwright.cli.programs import RunsAFile, RunsAProgram
 from boxwright.cli.spec_options import NewBoxOptions, SpecOptions, image_keywords
 from boxwright.sdk.errors import BoxwrightError, ExecutionNotFoundError
 
@@ -111,7 +111,7 @@ def run(
             raise BoxwrightError(f"{image} has no command of its own", suggestion="Name one after it.") from error
 
 
-@commands.command(cls=RunsAProgram)
+@commands.command(cls=RunsAFile)
 @with_client
 def script(
     client: "Client",

@@ -47,6 +47,8 @@ def write_all(descriptor: int, data: bytes) -> None:
             rest = rest[os.write(descriptor, rest) :]
         except BlockingIOError:  # A parent may have left the pipe non-blocking.
             select.select([], [descriptor], [])
+        except BrokenPipeError:  # As in `boxwright exec BOX yes | head`.
+            sys.exit(128 + signal.SIGPIPE)
 
 
 def join(execution: "Execution", *, interactive: bool, has_terminal: bool, owned: bool) -> int:

@@ -38,8 +38,10 @@ class Context:
             token = Path(user["tokenFile"]).read_text().strip() if "tokenFile" in user else user.get("token")
             names = {"tls_name": self.cluster.get("tls-server-name"), "proxy": self.cluster.get("proxy-url")}
             server = Server.at(self.cluster["server"], self._tls(user), **names)
-        except (OSError, ValueError, KeyError) as error:
-            raise _unusable(f"its credentials cannot be loaded: {error!r}") from error
+        except KeyError as error:
+            raise _unusable(f"it or its plugin's answer lacks the field {error}") from error
+        except (OSError, ValueError) as error:
+            raise _unusable(f"its credentials cannot be loaded: {error}") from error
         # Like kubectl, which sends no credential in the clear.
         return server, {"Authorization": f"Bearer {token}"} if token and server.tls else {}
 

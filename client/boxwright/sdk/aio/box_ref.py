@@ -98,7 +98,6 @@ class AsyncBoxRef:
             self._address,
             id,
             reader=reader,
-            stdin_offset=0,
             opening=start if in_one_request else None,
             max_output=max_output,
         )

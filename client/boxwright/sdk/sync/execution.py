@@ -30,7 +30,6 @@ class Execution:
         *,
         reader: str | None = None,
         offset: int = 0,
-        stdin_offset: int | None = None,
         opening: Request | None = None,
         max_output: int = MEMORY_LIMIT,
     ) -> None:
@@ -41,7 +40,6 @@ class Execution:
             session, routes.READ_OUTPUT, self._parts, name=reader or new_id(), offset=offset, opening=opening
         )
         self._collector = Collector(max_output)
-        self._stdin_offset = stdin_offset
         self._stdin_lock = Lock()
 
     def __repr__(self) -> str:
@@ -93,11 +91,9 @@ class Execution:
         """Write to stdin, which must be open: start the command with `stdin=True` or a terminal."""
         content = data.encode() if isinstance(data, str) else data
         with self._stdin_lock:
-            if self._stdin_offset is None:  # An empty write finds out how much others have written.
-                self._stdin_offset = self._write(b"", None, close=False)
-            # After a failure, nobody knows how much arrived.
-            offset, self._stdin_offset = self._stdin_offset, None
-            self._stdin_offset = self._write(content, offset, close=close)
+            # An offset makes the write safe to repeat. It is asked for each time, since others may have written.
+            offset = self._write(b"", None, close=False) if content else None
+            self._write(content, offset, close=close)
 
     def close_stdin(self) -> None:
         self.write(b"", close=True)
