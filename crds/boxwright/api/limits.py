@@ -7,6 +7,7 @@ PAGE_SIZE = 1000
 WAIT_SECONDS = 3600
 TIMEOUT_SECONDS = 30 * 24 * 3600  # of a command
 REQUESTS_PER_BOX = 128  # open at one time, on each gateway
+PORT_CONNECTIONS_PER_BOX = 512  # likewise, through tunnels and forwarding
 REQUESTS_PER_CALLER = 2048  # likewise
 WRITES_PER_SECOND = 100  # to Kubernetes by one caller, on average
 WRITE_BURST = 1000

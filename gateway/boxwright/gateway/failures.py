@@ -28,6 +28,7 @@ _BY_GUEST_CODE = {
     errors.NO_SUCH_PROCESS: Reason.EXECUTION_NOT_FOUND,
     errors.NO_SUCH_PROGRAM: Reason.PROGRAM_NOT_FOUND,
     errors.NOT_EXECUTABLE: Reason.NOT_EXECUTABLE,
+    errors.PORT_CLOSED: Reason.PORT_CLOSED,
     errors.TIMED_OUT: Reason.TIMEOUT,
     errors.UNKNOWN_USER: Reason.UNKNOWN_USER,
     "E2BIG": Reason.TOO_LARGE,

@@ -17,7 +17,7 @@ class HostGoneError(Exception):
 
 class Connection:
     def __init__(self, stream: socket.socket) -> None:
-        self._socket = stream
+        self.socket = stream  # A handler may use it directly while the host waits for the answer.
         self._reader = open(stream.fileno(), "rb", buffering=4096, closefd=False)  # noqa: SIM115
         self._bell = os.eventfd(0, os.EFD_CLOEXEC)
         self._content_pending = False
@@ -67,7 +67,7 @@ class Connection:
         data, self._queued = b"".join(self._queued), []
         try:
             if data:
-                self._socket.sendall(data)
+                self.socket.sendall(data)
         except OSError:
             raise HostGoneError from None
 
@@ -78,18 +78,18 @@ class Connection:
     def sleep(self, seconds: float | None = None, *, until: tuple[int, int] | None = None) -> None:
         """Wait for `wake`, for the time, or for a descriptor's poll events. Raises if the host gives up first."""
         waiting = select.poll()
-        waiting.register(self._socket, select.POLLRDHUP)
+        waiting.register(self.socket, select.POLLRDHUP)
         waiting.register(self._bell, select.POLLIN)
         if until:
             waiting.register(*until)
         for descriptor, _ in waiting.poll(None if seconds is None else seconds * 1000):
-            if descriptor == self._socket.fileno():
+            if descriptor == self.socket.fileno():
                 raise HostGoneError
             if descriptor == self._bell:
                 os.eventfd_read(self._bell)
 
     def close(self) -> None:
-        self._socket.close()
+        self.socket.close()
         os.close(self._bell)
 
     def _frame(self) -> tuple[Kind, bytes]:

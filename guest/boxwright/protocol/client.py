@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import aclosing
+from functools import partial
 
 from boxwright.protocol import frames
 from boxwright.protocol.codec import Message, Reply, Request, encode
@@ -10,6 +11,8 @@ from boxwright.protocol.errors import GuestError, ProtocolError
 from boxwright.protocol.frames import Kind
 from boxwright.protocol.messages import Failure
 from boxwright.protocol.parser import BUDGET, Chunk
+from boxwright.protocol.port_stream import PortStream
+from boxwright.protocol.ports import Dial
 from boxwright.protocol.wire import Streams, Wire
 
 __all__ = ["Batch", "Chunk", "Content", "GuestClient", "Streams"]
@@ -84,6 +87,16 @@ class GuestClient:
             async for batch in batches:
                 for item in batch:
                     yield item
+
+    async def dial(self, request: Dial) -> PortStream:
+        wire = await self._take()
+        stream = PortStream(wire, partial(self._receive, wire), partial(self._release, wire))
+        try:
+            await stream.connect(request)
+        except BaseException:
+            stream.close()
+            raise
+        return stream
 
     def close(self) -> None:
         """Close the idle connections. A later request dials again."""

@@ -14,6 +14,7 @@ NO_SUCH_FOLDER = "NoSuchFolder"
 NO_SUCH_PROCESS = "NoSuchProcess"
 NO_SUCH_PROGRAM = "NoSuchProgram"
 NOT_EXECUTABLE = "NotExecutable"
+PORT_CLOSED = "PortClosed"
 TIMED_OUT = "TimedOut"
 UNKNOWN_USER = "UnknownUser"
 

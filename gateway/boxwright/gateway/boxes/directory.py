@@ -91,7 +91,7 @@ class Directory:
         elif not neighbours:
             del self._boxes[box.namespace]
         for topic in ("", box.namespace, box.uid):
-            for listener in self._listeners.get(topic, ()):
+            for listener in tuple(self._listeners.get(topic, ())):
                 listener(before, box if exists else None)
 
 
