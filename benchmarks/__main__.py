@@ -6,7 +6,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks import measurements, report
+from benchmarks import copies, measurements, report
 from tests.support.images import Image, busybox, write_layout
 
 # Ours goes last, so that whatever one contender leaves behind counts against us.
@@ -27,12 +27,12 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure Boxwright beside its peers.")
     parser.add_argument("--boxes", type=positive, default=10, help="how many boxes to measure (default: 10)")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--copies", action="store_true", help="instead, time copies through the SDK and the CLI")
     parser.add_argument("--json", type=Path, help="also write the figures and their samples to this file")
     return parser.parse_args()
 
 
-async def compare(arguments: argparse.Namespace, scratch: Path) -> report.Report:
-    layout = write_layout(scratch / "image", Image([busybox()], env=["PATH=/bin"], cmd=["sleep", "infinity"])).folder
+async def compare(arguments: argparse.Namespace, scratch: Path, layout: Path) -> report.Report:
     samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
     versions = {}
     # One at a time, so that no peer shares the machine with our control plane.
@@ -55,7 +55,9 @@ def main() -> None:
     measurements.adopt_orphans()
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         Path(scratch).chmod(0o711)  # VMMs run as other users.
-        figures = asyncio.run(compare(arguments, Path(scratch)))
+        image = Image([busybox()], env=["PATH=/bin"], cmd=["sleep", "infinity"])
+        places = Path(scratch), write_layout(Path(scratch, "image"), image).folder
+        figures = asyncio.run(copies.measure(*places) if arguments.copies else compare(arguments, *places))
     report.show(figures)
     if arguments.json:
         arguments.json.write_text(json.dumps(figures, indent=2) + "\n")

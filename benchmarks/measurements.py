@@ -3,13 +3,14 @@
 import asyncio
 import ctypes
 import os
-import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contenders import Contender
+from benchmarks.contenders import Contender, Create
+from benchmarks.timing import expect, timed
+from benchmarks.traffic import measure_traffic
 
 WARM_UP_BOXES = 2
 # Lets the background work for one box finish, so that it is not charged to the next.
@@ -20,36 +21,42 @@ PR_SET_CHILD_SUBREAPER = 36
 
 async def measure(contender: Contender[Any], count: int) -> dict[str, list[float]]:
     """Samples by row. No box is removed until the end: under emulation, that slows BoxLite's later creates by half."""
-    boxes = [await _used_box(contender, f"warm-up-{number}") for number in range(WARM_UP_BOXES)]
+    boxes: list[Any] = []
+
+    async def time_creates(create: Create[Any], count: int, pause: float = PAUSE_SECONDS) -> list[float]:
+        samples = []
+        for _ in range(count):
+            name = f"bench-{len(boxes)}"
+            milliseconds, (box, output) = await timed(create(name, ["/bin/echo", name]))
+            expect(output, f"{name}\n", f"{contender.name}'s first output")
+            boxes.append(box)
+            samples.append(milliseconds)
+            await asyncio.sleep(pause)
+        return samples
+
+    await time_creates(contender.create_and_run, WARM_UP_BOXES, pause=0)
     await asyncio.sleep(IDLE_SECONDS)
     memory_before = _family_pss_kib()
-
-    creates = []
-    for number in range(count):
-        started = time.perf_counter()
-        boxes.append(await _used_box(contender, f"timed-{number}"))
-        creates.append((time.perf_counter() - started) * 1000)
-        await asyncio.sleep(PAUSE_SECONDS)
+    rows = {"Create to first command, ms": await time_creates(contender.create_and_run, count)}
 
     await asyncio.sleep(IDLE_SECONDS)
     # Counters drop what has shrunk, so memory that a garbage collector happens to return is never set against boxes.
     added = {program: kib / 1024 / count for program, kib in (_family_pss_kib() - memory_before).most_common()}
     print("  MiB a box:", ", ".join(f"{program} {mib:.1f}" for program, mib in added.items()), flush=True)
+    rows["Each further idle box, MiB"] = [sum(added.values())]
+
+    rows |= await measure_traffic(contender, boxes[0])
+    for row, create in contender.other_ways_to_create().items():
+        await time_creates(create, 1)
+        rows[row] = await time_creates(create, count)
     for box in boxes:
         await contender.remove(box)
-    return {"Create to first command, ms": creates, "Each further idle box, MiB": [sum(added.values())]}
+    return rows
 
 
 def adopt_orphans() -> None:
     """Keep processes that detach themselves among our descendants, where their memory is counted."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-async def _used_box(contender: Contender[Any], name: str) -> Any:
-    box, output = await contender.create_and_run(name, ["/bin/echo", name])
-    if output.strip() != name:
-        raise RuntimeError(f"{contender.name} printed {output!r} instead of {name!r}")
-    return box
 
 
 def _family_pss_kib() -> Counter[str]:

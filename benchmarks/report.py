@@ -28,10 +28,13 @@ def summarise(samples: dict[str, dict[str, list[float]]], versions: dict[str, st
 
 
 def show(report: Report) -> None:
-    table = Table("Median (p95)", *report["versions"], f"Better peer / {OURS}", box=box.SIMPLE_HEAD)
+    table = Table("Median (p95)", *report["versions"], box=box.SIMPLE_HEAD)
+    if any(figures["better_peer_over_boxwright"] for figures in report["rows"].values()):
+        table.add_column(f"Better peer / {OURS}")
     for row, figures in report["rows"].items():
         advantage = figures["better_peer_over_boxwright"]
-        table.add_row(row, *map(_cell, figures["results"].values()), f"{advantage:.1f}x" if advantage else "")
+        cells = [_cell(result) if (result := figures["results"].get(name)) else "" for name in report["versions"]]
+        table.add_row(row, *cells, *([f"{advantage:.1f}x"] if advantage else []))
     console = Console(width=120, height=40, highlight=False)
     console.print(table)
     for name, value in (report["versions"] | report["machine"]).items():

@@ -1,6 +1,7 @@
 """One adapter a product. All get the same image and size, and otherwise keep their defaults."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -10,6 +11,7 @@ MEMORY_MIB = 512
 IMAGE = "boxwright.local/bench"
 
 Box = TypeVar("Box")
+Create = Callable[[str, list[str]], Awaitable[tuple[Box, str]]]
 
 
 class Contender(ABC, Generic[Box]):
@@ -29,6 +31,20 @@ class Contender(ABC, Generic[Box]):
     @abstractmethod
     async def create_and_run(self, name: str, command: list[str]) -> tuple[Box, str]:
         """Create a box, and return it with its first command's output as soon as that has finished."""
+
+    def other_ways_to_create(self) -> dict[str, Create[Box]]:
+        """Like `create_and_run`, by the name of a row that no other product has."""
+        return {}
+
+    @abstractmethod
+    async def run(self, box: Box, command: list[str]) -> str:
+        """The command's whole standard output."""
+
+    @abstractmethod
+    async def copy_in(self, box: Box, source: Path, destination: str) -> None: ...
+
+    @abstractmethod
+    async def copy_out(self, box: Box, source: str, destination: Path) -> None: ...
 
     @abstractmethod
     async def remove(self, box: Box) -> None:

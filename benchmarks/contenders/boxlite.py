@@ -1,4 +1,5 @@
 from importlib.metadata import version
+from pathlib import Path
 
 import boxlite
 
@@ -20,7 +21,16 @@ class BoxLite(Contender[boxlite.SimpleBox]):
             rootfs_path=str(self.layout), cpus=CPUS, memory_mib=MEMORY_MIB, name=name, runtime=self._runtime
         )
         await box.start()
-        return box, (await box.exec(*command)).stdout
+        return box, await self.run(box, command)
+
+    async def run(self, box: boxlite.SimpleBox, command: list[str]) -> str:
+        return (await box.exec(*command)).stdout
+
+    async def copy_in(self, box: boxlite.SimpleBox, source: Path, destination: str) -> None:
+        await box.copy_in(str(source), destination)
+
+    async def copy_out(self, box: boxlite.SimpleBox, source: str, destination: Path) -> None:
+        await box.copy_out(source, str(destination))
 
     async def remove(self, box: boxlite.SimpleBox) -> None:
         await box.__aexit__(None, None, None)

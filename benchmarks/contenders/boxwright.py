@@ -1,27 +1,32 @@
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from importlib.metadata import version
+from pathlib import Path
 
 import httpx
 import yaml
 
-from benchmarks.contenders import CPUS, IMAGE, MEMORY_MIB, Contender
+from benchmarks.contenders import CPUS, IMAGE, MEMORY_MIB, Contender, Create
+from boxwright.api.credentials import API_KEY_VARIABLE, URL_VARIABLE
 from boxwright.crds.resource import API_VERSION
 from boxwright.local.api import Object
 from boxwright.local.cluster import LocalCluster
 from boxwright.local.home import Home, default_cache
+from boxwright.sdk import Client
 
 BOXES = f"/apis/{API_VERSION}/namespaces/default/boxes"
 DEADLINE_SECONDS = 900
+SPEC = {"image": f"{IMAGE}:latest", "resources": {"cpus": CPUS, "memory": f"{MEMORY_MIB}Mi"}}
 
 
 class Boxwright(Contender[str]):
-    """Goes through the API server, as `kubectl apply` and `kubectl wait` do."""
+    """Goes through the blocking SDK, the gateway and the node agent, with an API key."""
 
     name = "Boxwright"
-    _events: AsyncIterator[str]
+    wanted_vmm = "cloud-hypervisor"
+    _events: AsyncIterator[str] | None = None
     _vmm = ""
 
     def version(self) -> str:
@@ -32,11 +37,14 @@ class Boxwright(Contender[str]):
         home = Home(self.folder)
         home.create()
         # A budget that never stands in the way, since the peers have none.
-        node = {"vmm": "cloud-hypervisor", "budget": {"cpus": 1000, "memory": "1Ti", "disk": "10Ti"}}
+        node = {"vmm": self.wanted_vmm, "budget": {"cpus": 1000, "memory": "1Ti", "disk": "10Ti"}}
         home.user_settings.write_text(yaml.safe_dump({"layouts": {IMAGE: str(self.layout)}, "node": node}))
         cluster = LocalCluster(home, default_cache())
         self._cleanup.callback(cluster.down)
         plane = cluster.up().control_plane
+        self.variables = home.client_variables()
+        sdk = Client(url=self.variables[URL_VARIABLE], api_key=self.variables[API_KEY_VARIABLE], namespace="default")
+        self.boxes = self._cleanup.enter_context(sdk).boxes
         # The connection stays open between boxes, as the peers' runtimes do.
         client = httpx.AsyncClient(
             base_url=plane.server,
@@ -46,36 +54,44 @@ class Boxwright(Contender[str]):
             limits=httpx.Limits(keepalive_expiry=None),
         )
         self._http = await self._cleanup.enter_async_context(client)
-        watch = client.stream("GET", BOXES, params={"watch": "true", "timeoutSeconds": 24 * 3600})
-        self._events = (await self._cleanup.enter_async_context(watch)).raise_for_status().aiter_lines()
 
     async def create_and_run(self, name: str, command: list[str]) -> tuple[str, str]:
-        spec = {
-            "image": f"{IMAGE}:latest",
-            "resources": {"cpus": CPUS, "memory": f"{MEMORY_MIB}Mi"},
-            "execs": [{"name": "first", "command": command}],
-        }
-        manifest = {"apiVersion": API_VERSION, "kind": "Box", "metadata": {"name": name}, "spec": spec}
-        (await self._http.post(BOXES, json=manifest)).raise_for_status()
-        status = (await self._next_event(name, _first_exec_finished))["object"]["status"]
-        self._vmm = status["vmm"]
-        return name, status["execs"][0].get("stdout", "")
+        self._vmm = self.boxes.create(name, wait=DEADLINE_SECONDS, **SPEC).info.details.vmm
+        return name, await self.run(name, command)
+
+    def other_ways_to_create(self) -> dict[str, Create[str]]:
+        return {"Manifest to first command, ms": self._apply_and_wait}
+
+    async def run(self, box: str, command: list[str]) -> str:
+        return self.boxes.ref(box).exec(command).stdout
+
+    async def copy_in(self, box: str, source: Path, destination: str) -> None:
+        self.boxes.ref(box).files.upload(source, destination)
+
+    async def copy_out(self, box: str, source: str, destination: Path) -> None:
+        self.boxes.ref(box).files.download(source, destination)
 
     async def remove(self, box: str) -> None:
-        (await self._http.delete(f"{BOXES}/{box}")).raise_for_status()
-        await self._next_event(box, lambda event: event["type"] == "DELETED")
+        self.boxes.get(box).delete(wait=DEADLINE_SECONDS)
 
     async def stop(self) -> None:
         await self._cleanup.aclose()
 
-    async def _next_event(self, name: str, wanted: Callable[[Object], bool]) -> Object:
+    async def _apply_and_wait(self, name: str, command: list[str]) -> tuple[str, str]:
+        """Through the API server alone, as `kubectl apply` and `kubectl wait` go."""
+        if not self._events:
+            watch = self._http.stream("GET", BOXES, params={"watch": "true", "timeoutSeconds": 24 * 3600})
+            self._events = (await self._cleanup.enter_async_context(watch)).raise_for_status().aiter_lines()
+        spec = {**SPEC, "execs": [{"name": "first", "command": command}]}
+        manifest = {"apiVersion": API_VERSION, "kind": "Box", "metadata": {"name": name}, "spec": spec}
+        (await self._http.post(BOXES, json=manifest)).raise_for_status()
         async with asyncio.timeout(DEADLINE_SECONDS):
             while True:
                 event: Object = json.loads(await anext(self._events))
                 if event["type"] == "ERROR":
                     raise RuntimeError(f"The watch failed: {event['object']['message']}")
-                if event["object"]["metadata"].get("name") == name and wanted(event):
-                    return event
+                if event["object"]["metadata"].get("name") == name and _first_exec_finished(event):
+                    return name, event["object"]["status"]["execs"][0].get("stdout", "")
 
 
 def _first_exec_finished(event: Object) -> bool:

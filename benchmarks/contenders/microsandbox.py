@@ -1,6 +1,7 @@
 import os
 import shutil
 from importlib.metadata import version
+from pathlib import Path
 
 from microsandbox import Image, PullPolicy, Sandbox
 
@@ -19,7 +20,16 @@ class Microsandbox(Contender[Sandbox]):
 
     async def create_and_run(self, name: str, command: list[str]) -> tuple[Sandbox, str]:
         box = await Sandbox.create(name, image=IMAGE, cpus=CPUS, memory=MEMORY_MIB, pull_policy=PullPolicy.NEVER)
-        return box, (await box.exec(command[0], command[1:])).stdout_text
+        return box, await self.run(box, command)
+
+    async def run(self, box: Sandbox, command: list[str]) -> str:
+        return (await box.exec(command[0], command[1:])).stdout_text
+
+    async def copy_in(self, box: Sandbox, source: Path, destination: str) -> None:
+        await box.fs.copy_from_host(str(source), destination)
+
+    async def copy_out(self, box: Sandbox, source: str, destination: Path) -> None:
+        await box.fs.copy_to_host(source, str(destination))
 
     async def remove(self, box: Sandbox) -> None:
         name = await box.name
