@@ -9,6 +9,9 @@ from boxwright.local.cluster import LocalCluster
 from boxwright.local.home import default_cache
 from tests.support.cluster import Kubernetes, temporary_home
 
+# No box of a test reaches anything beyond this machine, nor the host's resolver.
+NO_WAY_OUT = {"closedRanges": ["0.0.0.0/0", "::/0"], "resolvers": ["127.0.0.1:9"], "workers": 1}
+
 
 class WholeCluster(Kubernetes):
     """Components are named operator, gateway, node-N, etcd, kube-apiserver and kube-controller-manager."""
@@ -43,7 +46,7 @@ class WholeCluster(Kubernetes):
 def whole_cluster(nodes=1, settings=None):
     """`settings` is what a user would write in the home's settings.yaml."""
     with temporary_home() as home:
-        home.user_settings.write_text(yaml.safe_dump(settings or {}))
+        home.user_settings.write_text(yaml.safe_dump({"network": NO_WAY_OUT} | (settings or {})))
         local = LocalCluster(home, default_cache())
         try:
             yield WholeCluster(local, local.up(nodes))

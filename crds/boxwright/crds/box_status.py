@@ -52,6 +52,18 @@ class ExecStatus(ProcessStatus):
     truncated: bool = Field(False, description="Whether it wrote more than is shown.")
 
 
+class EgressRefusal(Model):
+    reason: str = Field(description="Why, such as NotAllowed or ClosedAddress.")
+    protocol: str = Field(description="One of tcp, udp, dns and https.")
+    target: str = Field(description="The name or address. Empty for the sum of those that did not fit.")
+    count: int = Field(description="How often.")
+
+
+class EgressStatus(Model):
+    refused: int = Field(0, description="How many connections, datagrams and look-ups have been refused in all.")
+    recent: list[EgressRefusal] = Field(default_factory=list, description="The last ten kinds of them, newest last.")
+
+
 class BoxStatus(Status):
     # The broker trusts these, and the image, which an admission policy keeps nodes from changing.
     rules = (set_once("id"), set_once("nodeName"))
@@ -64,6 +76,7 @@ class BoxStatus(Status):
     started_at: datetime | None = Field(None, description="When the box last started.")
     expires_at: datetime | None = Field(None, description="When its `lifecycle.ttl` runs out, or ran out.")
     reset: ResetStatus | None = Field(None, description="How far `spec.reset` has come.")
+    egress: EgressStatus | None = Field(None, description="What the box was refused. At most 15 seconds old.")
     main: MainStatus | None = Field(None, description="The main process, if there is one.")
     execs: list[ExecStatus] = Field(
         default_factory=list,

@@ -6,6 +6,7 @@ from typing import Literal, Self
 import yaml
 from pydantic import ConfigDict, Field, ValidationError
 
+from boxwright.crds.network_settings import NetworkSettings
 from boxwright.crds.resource import Model
 from boxwright.crds.units import Quantity
 
@@ -83,6 +84,7 @@ class Settings(_Section):
     )
     broker: BrokerSettings = Field(default_factory=BrokerSettings, description="The operator's server for nodes.")
     gateway: GatewaySettings = Field(default_factory=GatewaySettings, description="The server for users.")
+    network: NetworkSettings = Field(default_factory=NetworkSettings, description="What boxes may reach, and how.")
     node: NodeSettings = Field(default_factory=NodeSettings, description="Settings of every node agent.")
 
     @classmethod

@@ -13,9 +13,11 @@ from typing import NoReturn
 from boxwright.guest import ports, root, trees, watching
 from boxwright.guest.connection import Connection
 from boxwright.guest.files import Files
+from boxwright.guest.link import find_interface
 from boxwright.guest.processes import Processes
 from boxwright.guest.pump import Pump
 from boxwright.guest.server import Handler, Server
+from boxwright.guest.trust import trust
 from boxwright.guest.usage import Meter
 from boxwright.guest.workload import Workload
 from boxwright.linux import credentials, mounts, network
@@ -46,6 +48,7 @@ class Agent:
             messages.MountDisk: self._mount_disk,
             messages.Rehearse: self._rehearse,
             messages.Prepare: self._prepare,
+            messages.SetNetwork: self._set_network,
             messages.Shutdown: self._shut_down,
             messages.Start: processes.start,
             messages.Wait: processes.wait,
@@ -87,6 +90,14 @@ class Agent:
         self._meter.start()
         return Done()
 
+    def _set_network(self, request: messages.SetNetwork, _: Connection) -> Done:
+        workload = self._workload
+        workload.enter()
+        with workload.writable_root():
+            trusting = trust(request.certificates, workload.settings.env) if request.certificates else {}
+        workload.network_env = trusting | request.env
+        return Done()
+
     def _shut_down(self, request: messages.Shutdown, _: Connection) -> Done:
         self._processes.stop_restarting()
         self._workload.shut_down(request.grace)
@@ -118,8 +129,8 @@ def main() -> NoReturn:
 
 
 def _listen() -> socket.socket:
-    if os.path.exists("/sys/class/net/eth0"):
-        network.bring_up("eth0", address=addresses.GUEST_ADDRESS, mtu=addresses.MTU)
+    if interface := find_interface(addresses.GUEST_MAC):
+        network.bring_up(interface, address=addresses.GUEST_ADDRESS, mtu=addresses.MTU)
         listener = socket.socket()
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         listener.bind((addresses.GUEST_ADDRESS, addresses.PORT))

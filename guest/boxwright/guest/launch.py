@@ -35,7 +35,7 @@ def launch(request: Start, workload: Workload, cgroup: Cgroup) -> Launched:
     env = {"PATH": _DEFAULT_PATH, "HOME": user.home, "HOSTNAME": workload.settings.hostname}
     if request.terminal:
         env["TERM"] = "xterm-256color"
-    env |= workload.settings.env | request.env
+    env |= workload.settings.env | workload.network_env | request.env
 
     folder = workload.path(request.working_dir or ".")
     try:

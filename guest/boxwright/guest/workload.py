@@ -13,11 +13,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from boxwright.guest import root, users
+from boxwright.guest.link import hand_to_workload
 from boxwright.guest.writing import make_folders
 from boxwright.linux import credentials, mounts, namespaces, network
 from boxwright.linux.cgroups import Cgroup
 from boxwright.linux.libc import libc
-from boxwright.protocol import errors
+from boxwright.protocol import errors, link
 from boxwright.protocol.errors import GuestError
 from boxwright.protocol.messages import Prepare, Security
 
@@ -39,6 +40,7 @@ class Workload:
         cgroups.write("cgroup.subtree_control", "+memory +pids")
         self.cgroup = cgroups.child("workload")
         self.cgroup.write("memory.max", memory_limit)
+        self.network_env: dict[str, str] = {}
         self._devices = os.open("/dev", os.O_RDONLY)
         self._random = os.open("/dev/urandom", os.O_RDWR)
         self._thread = _ThreadState()
@@ -58,6 +60,7 @@ class Workload:
             root.mount_disk()
             self.disk = os.open(root.DISK, os.O_RDONLY)
             self._init = namespaces.on_throwaway_thread(_make_namespaces).result()
+            hand_to_workload(self._init)
             os.sync()
 
     def prepare(self, settings: Prepare) -> None:
@@ -176,6 +179,7 @@ def _make_namespaces() -> int:
     if os.waitpid(os.posix_spawn(_BUSYBOX, command, {}), 0)[1]:
         raise GuestError("EIO", "could not mount /proc")
     root.switch()
+    Path("/etc/resolv.conf").write_text(link.RESOLV_CONF)
     return os.pidfd_open(init)
 
 

@@ -58,6 +58,13 @@ class Prepare(Request[Done]):
     security: Security
 
 
+class SetNetwork(Request[Done]):
+    """Give later commands these placeholders, and have them trust these CAs, in place of those of the last call."""
+
+    env: dict[str, str]
+    certificates: str
+
+
 class Shutdown(Request[Done]):
     """End the workload, by force after `grace` seconds, and leave the disk clean."""
 

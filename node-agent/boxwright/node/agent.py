@@ -21,6 +21,7 @@ from boxwright.node.host import Host
 from boxwright.node.images import ImageStore, StoredImage
 from boxwright.node.images.prefetch import prefetch_images
 from boxwright.node.link import LinkServer
+from boxwright.node.network import Egress
 from boxwright.node.vmm.choice import choose_vmm
 from boxwright.registry.manifests import HOST_ARCHITECTURE
 
@@ -45,21 +46,26 @@ class NodeAgent:
         self._certificate = Certificate(broker, server=True)
         self._settings = settings
         self._news = asyncio.Event()
+        host = Host(state, settings.node.kit_dir, vmm, idle_vmms=settings.node.idle_vmms, on_change=self._news.set)
         self._services = Services(
             cluster=cluster,
             events=Events(cluster, _COMPONENT),
             broker=broker,
             images=ImageStore(state / "images", settings.node.image_cache_size, self._news.set),
-            host=Host(state, settings.node.kit_dir, vmm, idle_vmms=settings.node.idle_vmms, on_change=self._news.set),
+            host=host,
+            egress=Egress(
+                state, settings.network, lambda *report: self._boxes.note_refusals(*report), host.jails.cgroup
+            ),
             room=Room(node_budget(settings.node.budget, state)),
         )
-        self._boxes = BoxManager(name, state, self._services)
+        self._boxes: BoxManager = BoxManager(name, state, self._services)
 
     async def run(self) -> None:
         services = self._services
         await self._boxes.adopt()
         async with self._serving_gateways(), asyncio.TaskGroup() as tasks:
             tasks.create_task(self._certificate.keep_fresh())
+            tasks.create_task(services.egress.run())
             tasks.create_task(self._boxes.run())
             tasks.create_task(services.events.run())
             tasks.create_task(services.host.pool.keep_filled())

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from boxwright.node.boxes.stopping import end_run, shut_down
 from boxwright.node.boxes.survivors import Survivor, find_survivors
+from boxwright.node.network import stop_workers
 from boxwright.node.state import claim_state
 from boxwright.node.vmm.jail import Jails
 
@@ -14,6 +15,7 @@ async def stop_everything(state: Path) -> None:
     jails = Jails(state, kit=Path())  # No VMM starts here, so there is no kit to give one.
     survivors = await find_survivors(state, jails)
     await asyncio.gather(*map(_stop, survivors.values()))
+    await stop_workers(state, jails.cgroup)
     if jails.cgroup:
         jails.cgroup.remove()
 

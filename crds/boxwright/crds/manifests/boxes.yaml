@@ -905,6 +905,37 @@ spec:
                   error:
                     description: Why a newer one has not been.
                     type: string
+              egress:
+                description: What the box was refused. At most 15 seconds old.
+                type: object
+                properties:
+                  refused:
+                    description: How many connections, datagrams and look-ups have been refused in all.
+                    type: integer
+                    default: 0
+                  recent:
+                    description: The last ten kinds of them, newest last.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        reason:
+                          description: Why, such as NotAllowed or ClosedAddress.
+                          type: string
+                        protocol:
+                          description: One of tcp, udp, dns and https.
+                          type: string
+                        target:
+                          description: The name or address. Empty for the sum of those that did not fit.
+                          type: string
+                        count:
+                          description: How often.
+                          type: integer
+                      required:
+                      - reason
+                      - protocol
+                      - target
+                      - count
               main:
                 description: The main process, if there is one.
                 type: object

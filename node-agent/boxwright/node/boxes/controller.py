@@ -8,13 +8,16 @@ from typing import NoReturn
 
 from boxwright.aio.waiting import wait_for_event
 from boxwright.crds.box import Box, BoxSpec
+from boxwright.crds.box_status import EgressStatus
 from boxwright.crds.inputs import BoxInputs
 from boxwright.crds.resource import now
 from boxwright.crds.shape import Shape
 from boxwright.kube import Cluster, Events
 from boxwright.node.boxes.identity import identity
+from boxwright.node.boxes.network import NetworkKeeper
 from boxwright.node.boxes.problems import Problem, explain
 from boxwright.node.boxes.record import BoxFolder, Halt, Record, Run, boot_id
+from boxwright.node.boxes.refusals import RefusalLog
 from boxwright.node.boxes.reporter import Reporter
 from boxwright.node.boxes.room import Room
 from boxwright.node.boxes.session import Session
@@ -23,6 +26,7 @@ from boxwright.node.boxes.stopping import end_run, shut_down
 from boxwright.node.broker import Broker
 from boxwright.node.host import Host
 from boxwright.node.images import ImageStore
+from boxwright.node.network import Egress
 from boxwright.node.templates import Template
 from boxwright.node.vm import Vm
 
@@ -38,6 +42,7 @@ class Services:
     broker: Broker
     images: ImageStore
     host: Host
+    egress: Egress
     room: Room
 
 
@@ -50,6 +55,7 @@ class BoxController:
         self._folder = folder
         self._record = folder.record
         self._services = services
+        self.refusals = RefusalLog(folder.record.egress, self._show_refusals)
         self._reporter = Reporter(services.cluster, services.events, box)
         self._changed = asyncio.Event()
         self._inputs: tuple[int, BoxInputs] | None = None
@@ -72,6 +78,8 @@ class BoxController:
         if box.metadata.generation > self.box.metadata.generation or box.status.reset != self.box.status.reset:
             self.box = box
             self._changed.set()
+            if self._session:
+                self._session.network.update(box)
             if self._fetching and box.spec.state == "Stopped":
                 self._fetching.cancel()
 
@@ -82,13 +90,16 @@ class BoxController:
                 tasks.create_task(self._reporter.run())
                 await self._keep_converging()
         finally:
+            self.refusals.close()
             if self._session:
                 await self._session.close()
 
     async def destroy(self) -> None:
         """Call it once `run` has been cancelled."""
         if self._session:
+            await self._session.close()
             await self._session.vm.jail.destroy()
+        await self._services.egress.remove(self.box.uid)
         await self._folder.remove()
         self._services.room.hold(self.box.uid, None)
 
@@ -245,6 +256,7 @@ class BoxController:
     async def _end(self, vm: Vm | None, cause: str) -> None:
         self._session = self._template = None
         await end_run(self._folder, vm, cause)
+        await self._services.egress.remove(self.box.uid)
 
     async def _inputs_of(self, box: Box) -> BoxInputs:
         # A reload comes with a new generation, so it reads ConfigMaps afresh too.
@@ -254,7 +266,13 @@ class BoxController:
 
     def _follow(self, vm: Vm, run: Run) -> Session:
         vm.jail.on_end = self._changed.set
-        return Session(vm, self._folder, run, self._changed.set)
+        network = NetworkKeeper(self.box, vm, self._services.egress, self._services.broker, self._changed.set)
+        return Session(vm, self._folder, run, network, self._changed.set)
+
+    def _show_refusals(self, status: EgressStatus, message: str) -> None:
+        self._record.egress = status
+        self._services.events.warning(self.box, "EgressRefused", message)
+        self._changed.set()
 
     def _count(self) -> None:
         record = self._record

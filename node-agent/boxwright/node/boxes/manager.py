@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from boxwright.crds.box import NODE_FINALIZER, Box
+from boxwright.egress.messages import Refusal
 from boxwright.kube import Changed, ReconcileQueue, Synced, watch
 from boxwright.node.boxes.controller import BoxController, Services
 from boxwright.node.boxes.survivors import Survivor, find_survivors
@@ -25,6 +26,10 @@ class BoxManager:
     def templates_in_use(self) -> set[Path]:
         """The folders of images and templates that must not be evicted."""
         return {folder for controller, _ in self._controllers.values() for folder in controller.in_use()}
+
+    def note_refusals(self, uid: str, refusals: list[Refusal]) -> None:
+        if uid in self._controllers:
+            self._controllers[uid][0].refusals.add(refusals)
 
     async def vm(self, uid: str) -> Vm | None:
         """The box's VM, if it runs here."""
@@ -72,6 +77,7 @@ class BoxManager:
             del self._controllers[uid]
         if survivor := self._survivors.get(uid):
             await survivor.destroy()
+            await self._services.egress.remove(uid)
             del self._survivors[uid]
         if box := self._finalizing.get(uid):
             await self._services.cluster.remove_finalizer(box, NODE_FINALIZER)

@@ -10,8 +10,10 @@ from typing import Literal
 from pydantic import BaseModel
 
 from boxwright.crds.box import BoxSpec, Exec, ExecStatus, MainStatus
+from boxwright.crds.box_status import EgressStatus
 from boxwright.linux.files import fsync_path, replace_durably
 from boxwright.node.images import ImageConfig
+from boxwright.node.network import GuestNetwork
 from boxwright.node.vmm.choice import Name
 
 _RECORD = "record.json"
@@ -33,6 +35,7 @@ class Run(BaseModel):
     started_at: datetime
     spec: BoxSpec  # As at the start, without the files and execs, whose edits apply at once.
     image: ImageConfig
+    network: GuestNetwork = GuestNetwork({}, "")  # What the guest has been told.
     files_generation: int | None = None
     replaces_main: bool = False
     main_started: bool = False
@@ -58,6 +61,7 @@ class Record(BaseModel):
     halt: Halt | None = None
     lifetime_start: datetime | None = None  # What the ttl counts from. A restart of the node does not move it.
     reset_token: str | None = None
+    egress: EgressStatus | None = None
     main: MainStatus | None = None
     execs: list[ExecStatus] = []  # An entry is saved before its command starts, so that it never starts twice.
     files: dict[str, str] = {}  # For each path written, a digest of its content and mode.

@@ -13,6 +13,7 @@ from boxwright.crds.inputs import BoxInputs
 from boxwright.crds.resource import now
 from boxwright.node.boxes import results
 from boxwright.node.boxes.identity import main_command
+from boxwright.node.boxes.network import NetworkKeeper
 from boxwright.node.boxes.problems import Problem
 from boxwright.node.boxes.record import BoxFolder, Run
 from boxwright.node.boxes.stopping import GRACE_SECONDS
@@ -30,8 +31,11 @@ _RELOADED = ("reload_token", "command", "restart_policy", "readiness")
 class Session:
     """`advance` does what is quick. What takes long runs in tasks, each of which calls `on_change` when it ends."""
 
-    def __init__(self, vm: Vm, folder: BoxFolder, run: Run, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, vm: Vm, folder: BoxFolder, run: Run, network: NetworkKeeper, on_change: Callable[[], None]
+    ) -> None:
         self.vm = vm
+        self.network = network
         self.run = run
         self._folder = folder
         self._record = folder.record
@@ -42,6 +46,7 @@ class Session:
         for name, task in list(self._tasks.items()):
             if task.done():
                 self._tasks.pop(name).result()
+        await self._tell_network()
         if box.spec.reload_token != self.run.spec.reload_token:
             await self._reload(box.spec)
         if self.run.files_generation != box.metadata.generation:
@@ -65,6 +70,15 @@ class Session:
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
         self._tasks.clear()
+        await self.network.close()
+
+    async def _tell_network(self) -> None:
+        if (network := await self.network.settled()) != self.run.network:
+            try:
+                await self._ask(messages.SetNetwork(env=network.env, certificates=network.certificates))
+            except GuestError as error:
+                raise Problem("NetworkFailed", f"cannot install the CA certificates: {error}") from None
+            self.run.network = network
 
     async def _reload(self, spec: BoxSpec) -> None:
         for name in ("main", "readiness"):

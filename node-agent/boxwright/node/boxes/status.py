@@ -31,6 +31,7 @@ def describe(box: Box, record: Record, problem: Problem | None, previous: BoxSta
         vmm=run.vmm_label if run else previous.vmm,
         started_at=run.started_at if run else previous.started_at,
         expires_at=record.expiry(box.spec),
+        egress=record.egress,
         main=record.main,
         execs=list(record.execs),
     )

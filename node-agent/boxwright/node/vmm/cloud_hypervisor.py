@@ -11,10 +11,11 @@ from typing import Any
 import httpx
 
 from boxwright.node import kit
+from boxwright.node.network import TAP
 from boxwright.node.vmm.base import CONSOLE, DISK, IMAGE, KERNEL_COMMAND_LINE, MEMORY, Machine, Vmm, VmmError
 from boxwright.node.vmm.confinement import FILES, KIT, Command
 from boxwright.node.vmm.jail import Jail
-from boxwright.protocol import addresses
+from boxwright.protocol import addresses, link
 
 _API_SOCKET = "api.sock"
 _VSOCK = "vsock.sock"
@@ -60,6 +61,7 @@ class CloudHypervisor(Vmm):
             },
             "disks": disks,
             "pmem": [{"file": path, "discard_writes": True} for path in mapped],
+            "net": [{"tap": TAP, "mac": link.GUEST_MAC}],
             "vsock": {"cid": addresses.GUEST_CID, "socket": _VSOCK},
             "serial": {"mode": "File", "file": CONSOLE},
             "console": {"mode": "Off"},
@@ -74,6 +76,7 @@ class CloudHypervisor(Vmm):
             (folder / "state.json").write_bytes(Path(state).read_bytes())
             config = json.loads(Path(saved_config).read_bytes())
         config["memory"]["zones"][0]["shared"] = False
+        config["net"][0].pop("host_mac", None)  # Setting it again would need CAP_NET_ADMIN.
         config["serial"] |= {"mode": "Null", "file": None}
         # A guest that resets would be booted afresh in place. With no kernel to boot, the VMM exits.
         config["payload"]["kernel"] = "/no-reboot"

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from boxwright.linux import credentials, mounts, namespaces
+from boxwright.node.network import prepare_namespace
 
 FILES = "/vm"
 KIT = "/kit"
 
-_DEVICES = {"null": (1, 3), "urandom": (1, 9)}
+_DEVICES = {"null": (1, 3), "urandom": (1, 9), "net/tun": (10, 200)}
 _KVM = {"kvm": (10, 232)}
 _LIBRARIES = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache")  # For a program that is not linked statically.
 
@@ -30,8 +31,10 @@ class Command:
 
 def spawn(command: Command, *, uid: int, log: int, files: Path, kit: Path, root: Path) -> int:
     """Returns the pid. It confines the calling thread too, so call it on a throwaway one. `root` is an empty folder."""
-    namespaces.unshare(namespaces.FOLDERS | namespaces.ALL)
+    namespaces.unshare(namespaces.FOLDERS | namespaces.ALL & ~namespaces.PID)
     mounts.stop_propagation()
+    prepare_namespace(uid)
+    namespaces.unshare(namespaces.PID)
     standard = {0: lambda: os.open("/dev/null", os.O_RDONLY), 1: lambda: os.dup(log), 2: lambda: os.dup(log)}
     with ExitStack() as opened:
         actions = []
@@ -60,7 +63,7 @@ def spawn(command: Command, *, uid: int, log: int, files: Path, kit: Path, root:
 def _enter_root(command: Command, root: Path, files: Path, kit: Path) -> None:
     os.umask(0)
     mounts.mount("tmpfs", root, flags=mounts.NO_SETUID, options="mode=755,size=64k")
-    (root / "dev").mkdir()
+    (root / "dev/net").mkdir(parents=True)
     for name, numbers in (_DEVICES | _KVM if command.kvm else _DEVICES).items():
         os.mknod(root / "dev" / name, stat.S_IFCHR | 0o666, os.makedev(*numbers))
     read_only = mounts.READ_ONLY | mounts.NO_SETUID | mounts.NO_DEVICES

@@ -2,15 +2,18 @@
 
 import asyncio
 import socket
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from boxwright.linux import namespaces, network
 from boxwright.node import kit
+from boxwright.node.network import TAP
 from boxwright.node.vmm.base import CONSOLE, DISK, IMAGE, KERNEL_COMMAND_LINE, MEMORY, Machine, Vmm
 from boxwright.node.vmm.confinement import KIT, Command
 from boxwright.node.vmm.jail import Jail
 from boxwright.node.vmm.qmp import Qmp
-from boxwright.protocol import addresses
+from boxwright.protocol import addresses, link
 
 _STATE = "state"
 _TAP = "agent0"
@@ -58,7 +61,8 @@ class Qemu(Vmm):
         ours, theirs = socket.socketpair()
         jail.on_destroy.enter_context(ours)
         arguments = [word for option in _options(jail, machine, booting) for word in option]
-        await jail.spawn(Command(self.program, arguments, descriptors={3: theirs.detach, 4: _open_link}))
+        descriptors: dict[int, Callable[[], int]] = {3: theirs.detach, 4: _open_link, 5: partial(network.open_tap, TAP)}
+        await jail.spawn(Command(self.program, arguments, descriptors=descriptors))
         monitor = self._monitors[jail] = Qmp(ours, jail)
         jail.on_destroy.callback(self._monitors.pop, jail)
         await monitor.execute("qmp_capabilities")
@@ -89,6 +93,7 @@ def _options(jail: Jail, machine: Machine, booting: bool) -> list[tuple[str, ...
         ("-object", f"memory-backend-file,id=ram,size={machine.memory},mem-path={MEMORY},share={shared}"),
         ("-chardev", "socket,id=monitor,fd=3", "-mon", "monitor,mode=control"),
         ("-netdev", "tap,id=link,fd=4", "-device", f"virtio-net-pci,netdev=link,mac={addresses.GUEST_MAC},romfile="),
+        ("-netdev", "tap,id=outside,fd=5", "-device", f"virtio-net-pci,netdev=outside,mac={link.GUEST_MAC},romfile="),
         ("-kernel", f"{KIT}/{kit.KERNEL}", "-initrd", f"{KIT}/{kit.INITRAMFS}", "-append", KERNEL_COMMAND_LINE),
         ("-serial", f"file:{CONSOLE}") if booting else ("-serial", "null", "-incoming", "defer"),
     ]

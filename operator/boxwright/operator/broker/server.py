@@ -17,6 +17,7 @@ from boxwright.crds.settings import Settings
 from boxwright.kube import Cluster, KubeError
 from boxwright.operator.broker.authority import Authority
 from boxwright.operator.broker.callers import Callers, Component
+from boxwright.operator.broker.egress_secrets import read_egress_secrets
 from boxwright.operator.broker.inputs import read_inputs
 from boxwright.operator.images import ImageResolver
 from boxwright.operator.view import Store, View
@@ -37,6 +38,7 @@ class BrokerServer:
         app = web.Application(middlewares=[_explain_failure])
         for plural, part, handler in (
             (Box.plural, "inputs", self._box_inputs),
+            (Box.plural, "secrets", self._box_secrets),
             (Box.plural, "source", self._box_source),
             (Image.plural, "source", self._image_source),
         ):
@@ -64,6 +66,10 @@ class BrokerServer:
 
     async def _box_inputs(self, request: web.Request) -> web.Response:
         return _answer(await read_inputs(self._cluster, await self._callers_own(request, self._view.boxes)))
+
+    async def _box_secrets(self, request: web.Request) -> web.Response:
+        box, system = await self._callers_own(request, self._view.boxes), self._settings.system_namespace
+        return _answer(await read_egress_secrets(self._cluster, box.namespace, box.spec.secrets, system))
 
     async def _box_source(self, request: web.Request) -> web.Response:
         box = await self._callers_own(request, self._view.boxes)

@@ -1,0 +1,129 @@
+"""Real boxes, on a cluster that lives in a small internet with no route out."""
+
+import subprocess
+
+import pytest
+
+from tests.support.boxes import BoxHandle, condition, sh
+from tests.support.network import NODE_ADDRESS, RESOLVER, isolated_world
+from tests.support.origin import ORIGIN_CA, web_origin
+from tests.support.waiting import eventually
+from tests.support.whole_cluster import whole_cluster
+
+CURL = "curl --silent --show-error --max-time 120"
+
+
+@pytest.fixture(scope="module")
+def world():
+    with isolated_world() as made:
+        made.resolver.names |= {
+            "api.test": ["203.0.113.10", "2001:db8:2::10"],
+            "other.test": ["203.0.113.11"],
+            "inside.test": ["10.0.0.5"],
+        }
+        yield made
+
+
+@pytest.fixture(scope="module")
+def origin(world, tmp_path_factory):
+    with web_origin(world, tmp_path_factory.mktemp("repositories")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def island(world, origin):
+    network = {"resolvers": [RESOLVER], "trustedCas": [ORIGIN_CA], "workers": 1}
+    with world.node.inside(), whole_cluster(settings={"network": network}) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def create(island):
+    return lambda **spec: BoxHandle(island, "default", **spec)
+
+
+def put_secret(cluster, name, value, hosts="api.test"):
+    metadata = {"name": name, "annotations": {"boxwright.dev/hosts": hosts}}
+    cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"k": value}}, "default")
+    return [{"env": "TOKEN", "secretKeyRef": {"name": name, "key": "k"}, "hosts": ["api.test"]}]
+
+
+def reachable(box, *targets):
+    script = f"for t in {' '.join(targets)}; do {CURL} -g http://$t/note >/dev/null 2>&1 && echo $t; done; true"
+    return box.output(script).split()
+
+
+def test_each_mode_applies_to_a_running_box_and_refusals_show(island, world, create):
+    box = create()
+    everything = ("api.test", "other.test", "[2001:db8:2::10]", "inside.test", "10.0.0.5", "169.254.77.1", NODE_ADDRESS)
+    assert reachable(box, *everything) == ["api.test", "other.test", "[2001:db8:2::10]"]
+
+    box.edit(network={"egress": {"mode": "AllowList", "allow": ["api.test:80"]}})
+    box.wait()
+    world.resolver.asked.clear()
+    assert reachable(box, "api.test", "other.test", "203.0.113.11") == ["api.test"]
+    assert "other.test" not in world.resolver.asked
+    eventually(lambda: "other.test" in [each["target"] for each in box.wait().get("egress", {}).get("recent", [])])
+    eventually(lambda: "EgressRefused" in island.kubectl("get", "events").stdout)
+
+    box.edit(network={"egress": {"mode": "None"}})
+    assert reachable(box, "api.test", "203.0.113.10") == []
+
+
+def test_a_secret_is_swapped_in_for_its_hosts_and_never_enters_the_guest(island, origin, create):
+    box = create()
+    box.wait()
+    box.edit(secrets=put_secret(island, "api", "first-3f9a1c"))
+
+    def sent_to(host):
+        box.output(f'{CURL} -H "Authorization: Bearer $TOKEN" https://{host}/note')
+        return origin.seen[-1].headers["Authorization"].removeprefix("Bearer ")
+
+    assert (sent_to("api.test"), sent_to("other.test")) == ("first-3f9a1c", box.output("echo $TOKEN"))
+    request = "Request('https://api.test/note', headers={'K': '$TOKEN'})"
+    box.output(f'python3 -c "from urllib.request import *; urlopen({request})"')
+    assert origin.seen[-1].headers["K"] == "first-3f9a1c"
+    assert not guest_memory_holds(box, b"first-3f9a1c")
+    assert guest_memory_holds(box, box.output("echo $TOKEN").encode())
+    record = (island.state_dir("node-1") / "boxes" / box.uid / "record.json").read_text()
+    assert "first-3f9a1c" not in record + str(box.get()) + island.log("node-1")
+
+    put_secret(island, "api", "second")
+    eventually(lambda: sent_to("api.test") == "second")
+    put_secret(island, "api", "second", hosts="other.test")
+    assert "api.test" in condition(box.wait(reason="SecretNotAllowed"))["message"]
+
+
+def guest_memory_holds(box, text):
+    pid = box.vmm_pid()
+    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        start, end = (int(edge, 16) for edge in next(x for x in maps if "/vm/memory" in x).split()[0].split("-"))
+        for position in range(start, end, 16 << 20):
+            memory.seek(position)
+            if text in memory.read(min((16 << 20) + len(text), end - position)):
+                return True
+    return False
+
+
+def test_pip_and_git_work_with_a_placeholder(island, origin, create):
+    origin.git_password = "git-token"
+    repository = origin.repositories / "app.git"
+    subprocess.run(["git", "init", "--quiet", "--bare", "--initial-branch=main", repository], check=True)
+    box = create(user="user", workingDir="/home/user", secrets=put_secret(island, "git", "git-token"))
+    box.output("pip install --quiet --no-compile --index-url https://other.test/simple tiny")
+    assert box.output("python3 -c 'import tiny; print(tiny.ANSWER)'") == "42"
+    commit = "git -c user.name=test -c user.email=test@example.com commit --quiet --allow-empty -m pushed"
+    box.output(f"git clone https://git:$TOKEN@api.test/git/app.git && cd app && {commit} && git push origin HEAD:main")
+    assert b"pushed" in subprocess.run(["git", "-C", repository, "log"], capture_output=True, check=True).stdout
+
+
+def test_a_connection_outlives_the_agent(island, world, origin, create):
+    script = f"{CURL} --max-time 900 --no-buffer https://api.test/drip | {{ read a; {CURL} -d $a api.test/note; cat; }}"
+    box = create(secrets=put_secret(island, "drip", "value"), execs=[sh("drip", script)])
+    eventually(lambda: any(seen.body == b"first" for seen in origin.seen))
+    island.kill("node-1")
+    island.start("node-1")
+    box.edit(files=[{"path": "/adopted", "content": ""}])
+    box.wait()
+    world.servers.loop.call_soon_threadsafe(origin.go_on.set)
+    assert box.result("drip")["stdout"] == "firstsecond\n"
