@@ -4,6 +4,7 @@ The official client finds the cluster, logs in and renews tokens. Its generated 
 they convert every body twice.
 """
 
+import copy
 import json
 import os
 import re
@@ -38,6 +39,7 @@ class Connection:
         self._configuration = configuration
         self._tls = RESTClientObject(configuration).ssl_context
         self._session = self.new_session()
+        self._headers: Mapping[str, str] = {}
         self.server: str = configuration.host.rstrip("/")
 
     @classmethod
@@ -56,6 +58,12 @@ class Connection:
 
     async def close(self) -> None:
         await self._session.close()
+
+    def with_headers(self, headers: Mapping[str, str]) -> Self:
+        """The same connection, but each `call` also sends these. It needs no closing of its own."""
+        other = copy.copy(self)
+        other._headers = headers
+        return other
 
     def new_session(self) -> aiohttp.ClientSession:
         """A session that stays logged in to the API server. The caller closes it."""
@@ -87,7 +95,7 @@ class Connection:
         accept: str = JSON,
     ) -> bytes:
         data = None if body is None else _encode(body)
-        headers = {"Content-Type": content_type, "Accept": accept}
+        headers = {"Content-Type": content_type, "Accept": accept, **self._headers}
         async with self._request(method, path, REQUEST_SECONDS, params=query, data=data, headers=headers) as response:
             return await response.read()
 

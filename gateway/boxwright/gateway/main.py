@@ -58,6 +58,7 @@ async def serve(settings: Settings, token_file: Path) -> None:
                 tasks.create_task(part.run())
             if not settings.node.socket_dir:
                 tasks.create_task(certificate.keep_fresh())
+            await services.gate.authenticator.wait_for_policy()
             await directory.synced.wait()
             gc.freeze()  # Spares each full collection a walk through every module.
             await listen(app, cluster, settings)

@@ -2,22 +2,27 @@
 
 import asyncio
 import hmac
+import logging
 from collections import Counter
 from datetime import datetime, timedelta
 from typing import NamedTuple, NoReturn
 
 from boxwright.api import credentials, limits
 from boxwright.api.errors import ApiError, Reason
-from boxwright.crds.access import ApiKey, Ticket
+from boxwright.crds.access import ApiKey, Ticket, User
 from boxwright.crds.resource import Resource, now
 from boxwright.gateway.access.recent import Recent
 from boxwright.gateway.chores import repeat
-from boxwright.kube import Cluster
+from boxwright.kube import Cluster, KubeError
+from boxwright.kube.cluster import path_of
+
+log = logging.getLogger(__name__)
 
 ACCOUNT_PREFIX = "system:serviceaccount:"
 
 _LOOKUPS_AT_ONCE, _LOOKUPS_WAITING = 8, 512
 _SWEEP_SECONDS = 60
+_TICKET_POLICY = "boxwright-ticket"
 
 
 class ServiceAccount(Resource):
@@ -59,6 +64,21 @@ class Authenticator:
         if login is None or login.expired:
             raise ApiError(Reason.UNAUTHENTICATED, "the API key or ticket is unknown, revoked or expired")
         return login
+
+    async def wait_for_policy(self) -> None:
+        """Until the API server refuses a forged Ticket, anyone could be anyone."""
+        _, forged = credentials.new_ticket(User(username="someone else"))
+        path, body = path_of(Ticket, self._system_namespace), forged.manifest()
+        body["metadata"]["namespace"] = self._system_namespace
+        while True:
+            try:
+                await self._cluster.connection.call("POST", path, {"dryRun": "All"}, body)
+            except KubeError as error:
+                if _TICKET_POLICY in str(error):
+                    return
+                raise
+            log.warning("Not serving until the ValidatingAdmissionPolicy %s is in force", _TICKET_POLICY)
+            await asyncio.sleep(1)
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:

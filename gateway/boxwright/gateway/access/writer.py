@@ -5,32 +5,17 @@ with a few fixed rights, which has `boxes/exec` exactly when the caller has. Adm
 """
 
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
 from typing import Any
 from urllib.parse import quote
-
-import aiohttp
 
 from boxwright.crds.resource import GROUP, Resource
 from boxwright.kube import Cluster
 from boxwright.kube.cluster import R, path_of
-from boxwright.kube.connection import Connection
 
 STAND_IN, MAY_EXEC = "boxwright:caller", "boxwright:may-exec"
 
 _CALLER_HEADER = "Impersonate-Extra-" + quote(f"{GROUP}/caller", safe="")
 _STRICT = {"fieldValidation": "Strict", "fieldManager": "boxwright-gateway"}
-
-
-class _Impersonating(Connection):
-    def __init__(self, connection: Connection, headers: Mapping[str, str]) -> None:
-        vars(self).update(vars(connection))
-        self._headers = headers
-
-    def _request(  # type: ignore[override]
-        self, method: str, path: str, seconds: float, **options: Any
-    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        return super()._request(method, path, seconds, **options | {"headers": options["headers"] | self._headers})
 
 
 class Writer:
@@ -40,7 +25,7 @@ class Writer:
         headers = {"Impersonate-User": STAND_IN, _CALLER_HEADER: quote(username, safe=":@/")}
         if may_exec:
             headers["Impersonate-Group"] = MAY_EXEC
-        self._connection = _Impersonating(cluster.connection, headers)
+        self._connection = cluster.connection.with_headers(headers)
 
     async def create(self, kind: type[R], namespace: str, body: Mapping[str, Any]) -> R:
         manifest = {"apiVersion": kind.api_version, "kind": kind.kind, **body}

@@ -75,7 +75,7 @@ class Guest:
             case ProtocolError():
                 raise self.fault(str(error)) from None
             case TimeoutError():
-                raise ApiError(Reason.TIMEOUT, f"the box {self.name} did not answer in time") from None
+                raise ApiError(Reason.TIMEOUT, f"the request to the box {self.name} made no progress in time") from None
             case OSError() if self._ended:
                 raise ApiError(Reason.BOX_STOPPED, f"the box {self.name} stopped during the request") from None
             case OSError():
