@@ -1,0 +1,72 @@
+"""Reads the Secrets that a box's relay puts into requests, as far as each may go to the hosts that the box names."""
+
+import hmac
+import re
+import shlex
+from collections.abc import Sequence
+
+from boxwright.crds.broker import CA_NAME, Refused
+from boxwright.crds.core import Secret
+from boxwright.crds.host_rules import NameRule, parse_name_rule
+from boxwright.crds.inputs import Reference
+from boxwright.crds.network import LONGEST_SECRET, BoxSecret, ResolvedSecret, ResolvedSecrets
+from boxwright.kube import Cluster
+from boxwright.operator.broker.inputs import _pick
+from boxwright.registry.credentials import HOSTS_ANNOTATION
+
+_HEADER_TEXT = re.compile(rb"[ -~]{1,%d}" % LONGEST_SECRET)
+
+
+async def read_egress_secrets(
+    cluster: Cluster, namespace: str, wanted: Sequence[BoxSecret], system_namespace: str
+) -> ResolvedSecrets:
+    names = dict.fromkeys(entry.secret_key_ref.name for entry in wanted)
+    found = {name: await cluster.get(Secret, name, namespace) for name in names}
+    resolved = (_resolve(entry, found[entry.secret_key_ref.name], namespace) for entry in wanted)
+    return ResolvedSecrets(
+        secrets=[secret for secret in resolved if secret],
+        authority_seed=await _authority_seed(cluster, namespace, system_namespace),
+    )
+
+
+def _resolve(entry: BoxSecret, secret: Secret | None, namespace: str) -> ResolvedSecret | None:
+    if secret:
+        _check_opt_in(secret, entry.hosts)
+    data = secret.data if secret else None
+    value = _pick(Reference("Secret", entry.secret_key_ref, is_variable=False), data, namespace)
+    if value is None:
+        return None
+    value = value.strip()  # A line end is what `echo` or an editor left behind.
+    if not _HEADER_TEXT.fullmatch(value):
+        raise Refused(
+            "SecretInvalid",
+            f"The key {entry.secret_key_ref.key} of the Secret {entry.secret_key_ref.name} cannot go into an HTTP "
+            f"header, which takes one line of 1 to {LONGEST_SECRET} printable ASCII characters.",
+        )
+    return ResolvedSecret(env=entry.env, value=value.decode(), hosts=entry.hosts)
+
+
+def _check_opt_in(secret: Secret, hosts: list[str]) -> None:
+    listed = secret.metadata.annotations.get(HOSTS_ANNOTATION, "").replace(",", " ").split()
+    if missing := [host for host in hosts if not any(_includes(each, parse_name_rule(host)) for each in listed)]:
+        annotation = shlex.quote(f"{HOSTS_ANNOTATION}={','.join([*listed, *missing])}")
+        raise Refused(
+            "SecretNotAllowed",
+            f"The Secret {secret.name} has not opted in to being sent to {', '.join(missing)}. To allow that, run: "
+            f"kubectl annotate --overwrite -n {secret.namespace} secret {secret.name} {annotation}",
+        )
+
+
+def _includes(listed: str, wanted: NameRule) -> bool:
+    try:
+        return parse_name_rule(listed).covers(wanted.name, wanted.port)
+    except ValueError:  # Such as the address of a registry.
+        return False
+
+
+async def _authority_seed(cluster: Cluster, namespace: str, system_namespace: str) -> str:
+    """Derived from the broker's own key, so that there is no second one to keep."""
+    root = await cluster.get(Secret, CA_NAME, system_namespace)
+    if root is None:
+        raise Refused("BrokerKeyMissing", f"The Secret {system_namespace}/{CA_NAME} is gone. Restart the operator.")
+    return hmac.digest(root.data["tls.key"], f"egress authority of {namespace}".encode(), "sha256").hex()
