@@ -19,9 +19,12 @@ from boxwright.gateway.nodes import Nodes
 from boxwright.protocol.client import Batch, Content, GuestClient
 from boxwright.protocol.codec import Reply, Request
 from boxwright.protocol.errors import ProtocolError
+from boxwright.protocol.port_stream import PortStream
+from boxwright.protocol.ports import Dial
 
 ANSWER_SECONDS = 120.0
 _IDLE_SECONDS = 120.0
+_DIALS_AT_ONCE = 16
 
 
 class Guest:
@@ -31,8 +34,11 @@ class Guest:
         self.name = box.name
         self.started_at = box.status.started_at
         self.open_requests = 0
+        self.streams: set[PortStream] = set()
         self.used = True
         self._client = client
+        self._dials = 0
+        self._dialing = asyncio.Semaphore(_DIALS_AT_ONCE)
         self._ended = False
 
     async def call(self, request: Request[Reply], content: Content = b"", *, seconds: float = ANSWER_SECONDS) -> Reply:
@@ -54,11 +60,29 @@ class Guest:
                         raise TimeoutError
                     yield batch
 
+    async def dial(self, request: Dial) -> PortStream:
+        """Streams have a limit of their own, so that a busy server leaves room for commands."""
+        if (count := len(self.streams) + self._dials) >= limits.PORT_CONNECTIONS_PER_BOX:
+            raise ApiError(Reason.TOO_MANY_REQUESTS, f"the box {self.name} has {count} connections to its ports open")
+        self._dials += 1
+        try:
+            async with self._dialing:
+                with self:
+                    async with asyncio.timeout(ANSWER_SECONDS):
+                        stream = await self._client.dial(request)
+        finally:
+            self._dials -= 1
+        self.streams.add(stream)
+        stream.on_close.callback(self.streams.remove, stream)
+        return stream
+
     def fault(self, what: str) -> ApiError:
         return ApiError(Reason.GUEST_FAULT, f"the agent in the box {self.name} broke the protocol: {text(what)}")
 
     def end(self) -> None:
         self._ended = True
+        for stream in list(self.streams):
+            stream.close()
         self._client.abort()
 
     def __enter__(self) -> None:
@@ -115,7 +139,7 @@ class Guests:
 
     async def _drop_idle(self) -> None:
         for uid, guest in list(self._guests.items()):
-            if not guest.used and not guest.open_requests:
+            if not guest.used and not guest.open_requests and not guest.streams:
                 self._end(uid)
             guest.used = False
 
