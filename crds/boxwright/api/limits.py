@@ -15,6 +15,12 @@ RUN_OUTPUT_BYTES = 8 * MIB  # of both streams of a one-shot run
 IMAGE_ARCHIVE_BYTES = 20 * GIB
 IMAGES_PER_NAMESPACE = 1000
 TICKETS_PER_USER = 1000
+SSH_CONNECTIONS_PER_BOX = 64  # on each gateway
+SSH_SESSIONS_PER_CONNECTION = 16
+SSH_FORWARDS_PER_CONNECTION = 256
+SSH_LOGINS = 512  # under way at a gateway's SSH port
+SSH_LOGINS_PER_ADDRESS = 64
+SSH_LOGIN_SECONDS = 60
 
 
 def stated() -> dict[str, int]:

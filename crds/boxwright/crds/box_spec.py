@@ -10,6 +10,7 @@ from boxwright.crds.network import BoxSecrets, NetworkSpec
 from boxwright.crds.resource import Model, NameRef
 from boxwright.crds.schema import KeyedBy, Rule, immutable
 from boxwright.crds.shape import SIZES, Resources, Shape, Size
+from boxwright.crds.ssh import SshSpec
 from boxwright.crds.units import format_quantity
 from boxwright.crds.workload import AbsolutePath, Command, Env, Exec, File, Readiness, Security, User
 
@@ -113,13 +114,12 @@ class BoxSpec(Model):
     secrets: BoxSecrets = Field(
         default_factory=list, description="Credentials that the box can use over HTTPS but never see."
     )
+    ssh: SshSpec | None = Field(None, description="Who may log in over SSH, besides those who have `boxes/exec`.")
     state: Literal["Running", "Stopped"] = Field(
         "Running", description="A stopped box keeps its disk, and gives back its CPUs and memory."
     )
     lifecycle: Lifecycle = Field(default_factory=Lifecycle, description="When the box ends by itself.")
-    restart_token: Token | None = Field(
-        None, description="Any change restarts the box on its disk, even if expired."
-    )
+    restart_token: Token | None = Field(None, description="Any change restarts the box on its disk, even if expired.")
     reload_token: Token | None = Field(
         None, description="Any change writes all of `files` again and restarts the main process, in the running VM."
     )

@@ -683,6 +683,84 @@ spec:
                 x-kubernetes-list-map-keys:
                 - env
                 x-kubernetes-list-type: map
+              ssh:
+                description: Who may log in over SSH, besides those who have `boxes/exec`.
+                type: object
+                properties:
+                  enabled:
+                    description: '`false` refuses all SSH, and keeps the accounts.'
+                    type: boolean
+                    default: true
+                  accounts:
+                    description: Logins for people who need no right in Kubernetes.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        login:
+                          description: The name that the SSH client gives.
+                          type: string
+                          maxLength: 32
+                          pattern: ^[A-Za-z0-9][-._A-Za-z0-9]*$
+                        user:
+                          description: Whom its sessions run as, if not the box's user.
+                          maxLength: 128
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a user or user:group, by name or id, such as app or 1000:1000
+                            rule: string(self).matches('^[A-Za-z0-9_][A-Za-z0-9_.$@-]*(:[A-Za-z0-9_][A-Za-z0-9_.$@-]*)?$')
+                        authorizedKeys:
+                          description: Public keys, each as in a `.pub` file.
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 3000
+                            x-kubernetes-validations:
+                            - message: write one public key as in a .pub file, such as ssh-ed25519 AAAA... comment, with no
+                                options before it
+                              rule: self.matches('^\\s*(ssh|ecdsa|sk)-\\S+\\s+AAAA.*\\s*$')
+                          maxItems: 16
+                        ca:
+                          description: Also admits whoever has a certificate from this authority.
+                          type: object
+                          properties:
+                            publicKey:
+                              description: The key that signs users' certificates.
+                              type: string
+                              maxLength: 3000
+                              x-kubernetes-validations:
+                              - message: write one public key as in a .pub file, such as ssh-ed25519 AAAA... comment, with
+                                  no options before it
+                                rule: self.matches('^\\s*(ssh|ecdsa|sk)-\\S+\\s+AAAA.*\\s*$')
+                            principal:
+                              description: The principal that a certificate must name, exactly.
+                              type: string
+                              maxLength: 256
+                              minLength: 1
+                          required:
+                          - publicKey
+                          - principal
+                      required:
+                      - login
+                      x-kubernetes-validations:
+                      - message: set authorizedKeys or ca
+                        rule: has(self.ca) || has(self.authorizedKeys) && size(self.authorizedKeys) > 0
+                    maxItems: 16
+                    x-kubernetes-list-map-keys:
+                    - login
+                    x-kubernetes-list-type: map
+                  hostKeySecretRef:
+                    description: 'A Secret with the box''s own host key in `ssh-privatekey`, annotated `boxwright.dev/ssh-host-key:
+                      "true"`.'
+                    type: object
+                    properties:
+                      name:
+                        description: The object's name.
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    required:
+                    - name
               state:
                 description: A stopped box keeps its disk, and gives back its CPUs and memory.
                 type: string
