@@ -133,3 +133,56 @@ def test_simultaneous_boxes_share_one_pull_and_one_template(cluster, create, reg
     assert [sum(layer["digest"] in line for line in downloads) for layer in manifest["layers"]] == [1, 1]
     memories = {os.stat(f"/proc/{box.vmm_pid()}/cwd/memory").st_ino for box in boxes}
     assert len(memories) == 1
+
+
+def test_a_stop_that_an_agent_crash_cut_short_is_finished(cluster, create):
+    box = create(command=["sh", "-c", "trap '' TERM; sleep 900"])
+    box.output("echo kept >/kept")
+    record = cluster.state_dir("node-1") / "boxes" / box.uid / "record.json"
+    vmm = box.vmm_pid()
+    box.edit(state="Stopped")
+    eventually(lambda: '"stopping":true' in record.read_text())
+    cluster.kill("node-1")
+    box.edit(state="Running")
+    cluster.start("node-1")
+    assert box.output("echo more >>/kept; cat /kept") == "kept\nmore"
+    assert box.vmm_pid() != vmm
+
+
+def test_what_the_agent_cannot_read_is_left_alone_and_results_are_collected(cluster, create):
+    damaged, lost = create(execs=[sh("once", "true")]), create()
+    late = create(execs=[sh("late", "trap 'echo result; exit 3' TERM; while :; do sleep 0.1; done")])
+    eventually(lambda: late.wait().get("execs"))
+    for box in (damaged, lost):
+        box.wait("ExecsFinished")
+        box.edit(state="Stopped")
+        box.wait(reason="Stopped")
+    folders = cluster.state_dir("node-1") / "boxes"
+    cluster.kill("node-1")
+    try:
+        (folders / damaged.uid / "record.json").write_text('{"format": 2}')
+        (folders / lost.uid / "disk").unlink()
+        for box, state in ((damaged, "Running"), (lost, "Running"), (late, "Stopped")):
+            box.edit(state=state)
+    finally:
+        cluster.start("node-1")
+    assert damaged.wait(reason="RecordUnreadable")["execs"][0]["exitCode"] == 0
+    assert (folders / damaged.uid / "record.json").read_text() == '{"format": 2}'
+    assert (folders / damaged.uid / "disk").exists()
+    lost.wait(reason="DiskLost")
+    assert late.result("late").items() >= {"state": "Finished", "exitCode": 3, "stdout": "result\n"}.items()
+
+
+def test_an_edited_file_outlasts_a_crash_and_a_lost_secret_holds_up_no_exec(cluster, namespace, create):
+    metadata = {"name": "s", "annotations": {"boxwright.dev/in-guest": "true"}}
+    cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"k": "v"}}, namespace)
+    env = [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]
+    box = create(env=env, files=[{"path": "/a", "content": "old"}])
+    box.output("sync")
+    cluster.kubectl("delete", "secret", "s", "-n", namespace)
+    box.edit(files=[{"path": "/a", "content": "new"}])
+    assert box.output("echo $A") == "v"
+    os.kill(box.vmm_pid(), signal.SIGKILL)
+    box.wait(reason="VmDied")
+    box.edit(env=None, restartToken="1")
+    assert box.output("cat /a") == "new"

@@ -74,3 +74,12 @@ async def test_an_unreadable_object_does_not_hold_up_the_rest(kube, create_box, 
     async with aclosing(watch(kube, OlderBox, namespace)) as events:
         assert (await anext(events)).obj.name == "b"
     assert "Ignoring Box a" in caplog.text
+
+
+async def test_an_object_that_this_version_cannot_read_is_not_taken_for_gone(kube, create_box, namespace):
+    class OlderBox(Box):
+        spec: dict[str, str]
+
+    box = await create_box("newer")
+    async with aclosing(watch(kube, OlderBox, namespace)) as events:
+        assert await anext(events) == Synced(frozenset({box.uid}))

@@ -72,34 +72,35 @@ async def test_a_node_gets_the_values_that_its_box_names_and_no_others(pool, kub
         ],
     )
 
-    inputs = await broker.inputs(await pool.until(box, "Placed"))
+    box = await pool.until(box, "Placed")
+    inputs = await broker.inputs(box, "env")
 
     assert inputs.env == {"TOKEN": "sécret", "KEPT": "default"}
-    assert inputs.exec_env == {"e": {"A": "1"}}
-    assert inputs.files == [InputFile(path="/b", content=every_byte, mode=0o644)]
+    assert (await broker.inputs(box, "execs/e")).exec_env == {"e": {"A": "1"}}
+    assert (await broker.inputs(box, "files")).files == [InputFile(path="/b", content=every_byte, mode=0o644)]
     assert "sécret" not in repr(inputs)
 
 
 async def test_each_refusal_says_what_to_fix(pool, broker, put_secret, operator):
     box = await pool.until(await pool.box(env=[variable("TOKEN", "secret", "api", "token")]), "Placed")
-    assert (await refusal(broker.inputs(box))).reason == "SecretNotFound"
+    assert (await refusal(broker.inputs(box, "env"))).reason == "SecretNotFound"
 
     await put_secret({IN_GUEST_ANNOTATION: "false"}, token=b"hunter2")
-    refused = await refusal(broker.inputs(box))
+    refused = await refusal(broker.inputs(box, "env"))
     assert refused.reason == "SecretNotAllowed"
     assert f"secret api {IN_GUEST_ANNOTATION}=true" in refused.message
 
     await put_secret(OPTED_IN, other=b"hunter2")
-    assert (await refusal(broker.inputs(box))).message == "The Secret api has no key token."
+    assert (await refusal(broker.inputs(box, "env"))).message == "The Secret api has no key token."
 
     for unfit in (b"hunter2\0", b"hunter2\xff", b"hunter2" * 20_000):
         await put_secret(OPTED_IN, token=unfit)
-        refused = await refusal(broker.inputs(box))
+        refused = await refusal(broker.inputs(box, "env"))
         assert refused.reason == "SecretInvalid"
         assert "hunter2" not in refused.message
 
     await put_secret(OPTED_IN, token=b"hunter2")
-    assert (await broker.inputs(box)).env == {"TOKEN": "hunter2"}
+    assert (await broker.inputs(box, "env")).env == {"TOKEN": "hunter2"}
     assert "hunter2" not in operator.log.read_text()
 
 
@@ -107,7 +108,7 @@ async def test_optional_does_not_get_around_the_opt_in(pool, broker, put_secret)
     await put_secret({}, token=b"hunter2")
     box = await pool.until(await pool.box(env=[variable("T", "secret", "api", "token", optional=True)]), "Placed")
 
-    assert (await refusal(broker.inputs(box))).reason == "SecretNotAllowed"
+    assert (await refusal(broker.inputs(box, "env"))).reason == "SecretNotAllowed"
 
 
 async def test_one_config_map_cannot_be_multiplied_without_limit(pool, kube, broker, namespace):
@@ -115,7 +116,7 @@ async def test_one_config_map_cannot_be_multiplied_without_limit(pool, kube, bro
     files = [{"path": f"/{index}", "configMapKeyRef": {"name": "big", "key": "a"}} for index in range(40)]
     box = await pool.until(await pool.box(files=files), "Placed")
 
-    assert (await refusal(broker.inputs(box))).reason == "InputsTooLarge"
+    assert (await refusal(broker.inputs(box, "files"))).reason == "InputsTooLarge"
 
 
 async def test_a_node_learns_where_to_pull_its_boxes_and_images_from(pool, kube, broker, operator, node, namespace):
@@ -165,7 +166,7 @@ async def test_a_node_rides_out_an_outage_and_a_new_authority(pool, kube, broker
 
     operator.stop()
     try:
-        assert (await broker.inputs(box)).env == {"A": "1"}
+        assert (await broker.inputs(box, "env")).env == {"A": "1"}
         with pytest.raises(BrokerUnavailableError, match="cannot reach the operator"):
             await broker.source(box)
         await kube.delete(await kube.get(Secret, CA_NAME, "boxwright-system"))

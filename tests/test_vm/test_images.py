@@ -32,11 +32,11 @@ async def test_layers_and_settings_are_as_a_container_runtime_has_them(workshop)
         assert await box.output("cat /moved/one; ls /hidden", working_dir="/") == "12"
 
 
-async def test_an_image_needs_no_shell_libc_or_passwd(workshop):
+async def test_an_image_needs_no_shell_libc_or_usual_folders(workshop):
     program = Path("/bin/busybox").read_bytes()
-    async with workshop.sandbox(
-        await workshop.add_image(Image([[file("id", program, mode=0o755)]], user="9:9"))
-    ) as box:
+    obstacles = [file("proc"), file("etc"), images.symlink("dev", "/nowhere")]
+    image = await workshop.add_image(Image([[file("id", program, mode=0o755), *obstacles]], user="9:9"))
+    async with workshop.sandbox(image) as box:
         assert await box.output(["/id"]) == "uid=9 gid=9 groups=9"
 
 

@@ -55,12 +55,12 @@ async def test_a_privileged_workload_has_the_whole_vm(sandbox):
 
 
 async def test_a_read_only_root_still_takes_the_specs_files(sandbox):
-    async with sandbox(security={"readOnlyRootFilesystem": True}, workingDir="/work") as box:
+    async with sandbox(security={"readOnlyRootFilesystem": True}, workingDir="/tmp/work") as box:
         assert b"Read-only" in (await box.run("touch /x")).stderr
         with pytest.raises(GuestError, match="Read-only"):
             await box.call(messages.WriteFile(path="/x"), b"no")
         await box.call(messages.WriteFile(path="/app/f", declared=True), b"yes")
-        assert await box.output("touch /tmp/ok; cat /app/f") == "yes"
+        assert await box.output("touch ok && cat /app/f") == "yes"
         assert b"Read-only" in (await box.run("touch /app/g")).stderr
 
 

@@ -9,6 +9,8 @@ from boxwright.crds.box import Box
 from boxwright.crds.resource import Model
 from boxwright.crds.workload import EnvVar, File, KeyRef
 
+ENV, FILES = "env", "files"
+
 
 class InputFile(Model):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -28,6 +30,22 @@ class Reference(NamedTuple):
     kind: Literal["Secret", "ConfigMap"]
     to: KeyRef
     is_variable: bool
+
+
+def narrowed(box: Box, part: str) -> Box:
+    """The box with just one part's inputs: ENV, FILES, or the variables of `exec_part(name)`.
+
+    So a Secret that one part has lost holds up no other.
+    """
+    spec = box.spec
+    execs = [entry for entry in spec.execs if exec_part(entry.name) == part]
+    return box.replace(
+        spec=spec.replace(env=spec.env if part == ENV else [], files=spec.files if part == FILES else [], execs=execs)
+    )
+
+
+def exec_part(name: str) -> str:
+    return f"execs/{name}"
 
 
 def references(box: Box) -> Iterator[Reference]:

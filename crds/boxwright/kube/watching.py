@@ -37,6 +37,8 @@ class Deleted(Generic[R]):
 class Synced:
     """Every object that existed when the watch began has been reported. Comes once."""
 
+    unreadable: frozenset[str] = frozenset()  # But for these uids, of objects that this version cannot read.
+
 
 class _Known(Generic[R]):
     """What has been reported so far, by uid, against which a new list is compared."""
@@ -63,6 +65,9 @@ class _Known(Generic[R]):
             log.error("Ignoring %s %s, which this version cannot read: %s", self._kind.kind, metadata["name"], error)
         else:
             yield Changed(obj)
+
+    def missing(self, items: list[dict[str, Any]]) -> frozenset[str]:
+        return frozenset(item["metadata"]["uid"] for item in items).difference(self._objects)
 
     def remove(self, item: dict[str, Any]) -> Iterator[Deleted[R]]:
         if known := self._objects.pop(item["metadata"]["uid"], None):
@@ -95,7 +100,7 @@ async def watch(
                     yield change
                 if not synced:
                     synced = True
-                    yield Synced()
+                    yield Synced(known.missing(listing["items"]))
             async with cluster.connection.lines(path, follow | {"resourceVersion": version}, seconds * 1.25) as lines:
                 async for line in lines:
                     if not line.endswith(b"\n"):

@@ -36,8 +36,8 @@ _KERNEL_SETTINGS = {
 class Agent:
     def __init__(self) -> None:
         memory = _available_memory()
-        self._workload = Workload(memory - _AGENT_RESERVE)
         pump = Pump()
+        self._workload = Workload(pump, memory - _AGENT_RESERVE)
         self._processes = Processes(self._workload, pump, output_budget=min(memory // 16, 64 << 20))
         self._meter = Meter(self._workload, pump)
 

@@ -4,12 +4,14 @@ import errno
 import itertools
 import os
 import shutil
+from pathlib import Path
 
 from boxwright.guest import root
 from boxwright.guest.connection import Connection
 from boxwright.guest.reading import chunks, describe, open_regular, walk
 from boxwright.guest.workload import Workload
 from boxwright.guest.writing import make_folders, os_error, write_file
+from boxwright.linux.files import fsync_path
 from boxwright.protocol import messages
 from boxwright.protocol.messages import Done, FileInfo
 
@@ -48,7 +50,11 @@ class Files:
         def write() -> None:
             target = os.path.realpath(path) if os.path.islink(path) else path
             make_folders(os.path.dirname(target), owner)
+            replaces = request.declared and os.path.exists(target)
             write_file(target, connection.content(), owner, request.mode)
+            if replaces:  # The node takes it as done, so a crash must not bring the old content back.
+                fsync_path(Path(target))
+                fsync_path(Path(target).parent)
 
         try:
             write()

@@ -1,5 +1,6 @@
 """The file tree that the workload sees: the image under the writable disk, with a container's /proc, /dev and /sys."""
 
+import contextlib
 import fcntl
 import os
 import stat
@@ -57,20 +58,28 @@ def mount_image() -> None:
     mounts.mount("erofs", _IMAGE, source=source, flags=mounts.READ_ONLY, options=options)
 
 
+def stage_host_files() -> dict[str, int]:
+    """Returns a descriptor for each, through which to write it."""
+    (STAGE / "etc").mkdir(parents=True)
+    return {path: os.open(STAGE / path[1:], os.O_WRONLY | os.O_CREAT, 0o644) for path in HOST_FILES}
+
+
 def switch() -> None:
     """Make the overlay the root of the calling thread's new namespace. /proc waits at STAGE/proc."""
     _stage_devices()
     mounts.mount("sysfs", STAGE / "sys", flags=mounts.INERT | mounts.READ_ONLY)
     mounts.bind("/sys/fs/cgroup/workload", STAGE / "sys/fs/cgroup", mounts.READ_ONLY)
-    (STAGE / "etc").mkdir()
-    for path in HOST_FILES:
-        (STAGE / path[1:]).touch()
 
     # Attached after the switch, so that the image's links resolve inside the image.
     trees = {path: mounts.clone_tree(STAGE / path[1:]) for path in ("/proc", "/dev", "/sys", *HOST_FILES)}
     mounts.switch_root(_ROOT)
     for path, tree in trees.items():
-        mounts.attach(tree, path)
+        if path in HOST_FILES:
+            with contextlib.suppress(OSError):  # Whatever the workload has made of /etc, its disk must still start.
+                mounts.attach(tree, path)
+        else:
+            _clear_for_folder(path)
+            mounts.attach(tree, path)
     for path in _GUARDED:
         mounts.bind(path, path, mounts.READ_ONLY)
 
@@ -94,10 +103,21 @@ def open_up(devices: int) -> None:
 def make_read_only() -> int:
     """Returns a descriptor for a view of the root that stays writable."""
     writable = mounts.clone_tree("/")
-    mounts.mount("tmpfs", "/tmp", flags=mounts.NO_SETUID | mounts.NO_DEVICES, options="mode=1777")
-    for path in ("/", *HOST_FILES):
-        mounts.change_flags(path, add=mounts.READ_ONLY)
+    mounts.change_flags("/", add=mounts.READ_ONLY)
+    for path in HOST_FILES:
+        with contextlib.suppress(OSError):  # It may not be mounted; see `switch`.
+            mounts.change_flags(path, add=mounts.READ_ONLY)
     return writable
+
+
+def mount_scratch() -> None:
+    _clear_for_folder("/tmp")
+    mounts.mount("tmpfs", "/tmp", flags=mounts.NO_SETUID | mounts.NO_DEVICES, options="mode=1777")
+
+
+def _clear_for_folder(path: str) -> None:
+    if os.path.lexists(path) and not os.path.isdir(path):
+        os.rename(path, f"{path}.moved-by-boxwright")
 
 
 def _stage_devices() -> None:

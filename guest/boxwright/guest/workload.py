@@ -14,6 +14,7 @@ from pathlib import Path
 
 from boxwright.guest import root, users
 from boxwright.guest.link import hand_to_workload
+from boxwright.guest.pump import Pump
 from boxwright.guest.writing import make_folders
 from boxwright.linux import credentials, mounts, namespaces, network
 from boxwright.linux.cgroups import Cgroup
@@ -35,7 +36,8 @@ class _ThreadState(threading.local):
 
 
 class Workload:
-    def __init__(self, memory_limit: int) -> None:
+    def __init__(self, pump: Pump, memory_limit: int) -> None:
+        self._pump = pump
         cgroups = Cgroup("/sys/fs/cgroup")
         cgroups.write("cgroup.subtree_control", "+memory +pids")
         self.cgroup = cgroups.child("workload")
@@ -43,6 +45,8 @@ class Workload:
         self.network_env: dict[str, str] = {}
         self._devices = os.open("/dev", os.O_RDONLY)
         self._random = os.open("/dev/urandom", os.O_RDWR)
+        self._host_files = root.stage_host_files()
+        os.write(self._host_files["/etc/resolv.conf"], link.RESOLV_CONF.encode())
         self._thread = _ThreadState()
         self._settings: Prepare | None = None
         self._init: int | None = None
@@ -61,6 +65,8 @@ class Workload:
             self.disk = os.open(root.DISK, os.O_RDONLY)
             self._init = namespaces.on_throwaway_thread(_make_namespaces).result()
             hand_to_workload(self._init)
+            with self._pump.lock:
+                self._pump.watch(self._init, _end_vm)
             os.sync()
 
     def prepare(self, settings: Prepare) -> None:
@@ -73,7 +79,9 @@ class Workload:
         self.cgroup.write("pids.max", settings.pids)
         self.mount()
         self._join()
-        _set_hostname(settings.hostname)
+        self._set_hostname(settings.hostname)
+        if settings.security.read_only_root:
+            root.mount_scratch()
         make_folders(settings.working_dir, users.look_up(settings.user))
         if settings.security.privileged:
             root.open_up(self._devices)
@@ -150,12 +158,24 @@ class Workload:
         os.sync()
         fcntl.ioctl(self.disk, _FREEZE)  # Empties the journal, as an unmount would.
 
+    def _set_hostname(self, name: str) -> None:
+        socket.sethostname(name)
+        hosts = f"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t{name}\n"
+        for path, text in (("/etc/hostname", f"{name}\n"), ("/etc/hosts", hosts)):
+            os.ftruncate(self._host_files[path], os.pwrite(self._host_files[path], text.encode(), 0))
+
     def _join(self) -> None:
         assert self._init is not None
         if not self._thread.inside:
             namespaces.unshare(namespaces.FOLDERS)
             namespaces.enter(self._init, namespaces.ALL)
             self._thread.inside = True
+
+
+def _end_vm() -> None:
+    """Once the workload's process 1 is gone, nothing can run in it again. The node is to see that."""
+    os.sync()
+    os._exit(1)
 
 
 def _make_namespaces() -> int:
@@ -179,14 +199,4 @@ def _make_namespaces() -> int:
     if os.waitpid(os.posix_spawn(_BUSYBOX, command, {}), 0)[1]:
         raise GuestError("EIO", "could not mount /proc")
     root.switch()
-    Path("/etc/resolv.conf").write_text(link.RESOLV_CONF)
     return os.pidfd_open(init)
-
-
-def _set_hostname(name: str) -> None:
-    socket.sethostname(name)
-    hosts = f"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t{name}\n"
-    for path, text in (("/etc/hostname", f"{name}\n"), ("/etc/hosts", hosts)):
-        file = os.open(path, os.O_WRONLY)
-        os.ftruncate(file, os.write(file, text.encode()))
-        os.close(file)

@@ -22,6 +22,7 @@ from boxwright.node.images import ImageStore, StoredImage
 from boxwright.node.images.prefetch import prefetch_images
 from boxwright.node.link import LinkServer
 from boxwright.node.network import Egress
+from boxwright.node.templates import Template
 from boxwright.node.vmm.choice import choose_vmm
 from boxwright.registry.manifests import HOST_ARCHITECTURE
 
@@ -88,8 +89,15 @@ class NodeAgent:
                 server.close()
 
     async def _build_default(self, image: StoredImage) -> None:
-        templates = self._services.host.templates
-        await templates.ensure(templates.describe(image, BoxSpec().shape, new_disk=True))
+        await self._services.host.templates.ensure(self._default_template(image))
+
+    def _default_template(self, image: StoredImage) -> Template:
+        return self._services.host.templates.describe(image, BoxSpec().shape, new_disk=True)
+
+    def _in_use(self) -> set[Path]:
+        images = self._services.images
+        prefetched = (image for image in images.held() if image.folder in images.pinned())
+        return self._boxes.in_use() | {self._default_template(image).folder for image in prefetched}
 
     async def _keep_reporting(self) -> NoReturn:
         while True:
@@ -123,6 +131,6 @@ class NodeAgent:
         while True:
             await asyncio.sleep(_EVICTION_SECONDS)
             try:
-                await self._services.images.evict(self._boxes.templates_in_use)
+                await self._services.images.evict(self._in_use)
             except Exception:
                 logger.exception("Could not evict unused images")

@@ -4,7 +4,7 @@ import argparse
 import asyncio
 from pathlib import Path
 
-from boxwright.node.boxes.stopping import end_run, shut_down
+from boxwright.node.boxes.stopping import stop_run
 from boxwright.node.boxes.survivors import Survivor, find_survivors
 from boxwright.node.network import stop_workers
 from boxwright.node.state import claim_state
@@ -22,8 +22,7 @@ async def stop_everything(state: Path) -> None:
 
 async def _stop(survivor: Survivor) -> None:
     if survivor.vm and survivor.vm.alive:
-        await shut_down(survivor.vm)
-        await end_run(survivor.folder, survivor.vm, "the node was shut down")
+        await stop_run(survivor.folder, survivor.vm, "the node was shut down")
     elif survivor.vm:
         await survivor.vm.jail.destroy()
 

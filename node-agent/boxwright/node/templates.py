@@ -97,7 +97,7 @@ class Templates:
                 await asyncio.to_thread(publish, draft, template.folder)
                 self._on_built()
             finally:
-                shutil.rmtree(draft, ignore_errors=True)
+                await asyncio.to_thread(shutil.rmtree, draft, ignore_errors=True)
 
     async def _boot_and_save(self, template: Template, draft: Path) -> None:
         await format_disk(draft / DISK, template.shape.disk)

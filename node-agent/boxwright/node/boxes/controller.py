@@ -9,7 +9,7 @@ from typing import NoReturn
 from boxwright.aio.waiting import wait_for_event
 from boxwright.crds.box import Box, BoxSpec
 from boxwright.crds.box_status import EgressStatus
-from boxwright.crds.inputs import BoxInputs
+from boxwright.crds.inputs import ENV
 from boxwright.crds.resource import now
 from boxwright.crds.shape import Shape
 from boxwright.kube import Cluster, Events
@@ -22,7 +22,7 @@ from boxwright.node.boxes.reporter import Reporter
 from boxwright.node.boxes.room import Room
 from boxwright.node.boxes.session import Session
 from boxwright.node.boxes.status import describe
-from boxwright.node.boxes.stopping import end_run, shut_down
+from boxwright.node.boxes.stopping import end_run, stop_run
 from boxwright.node.broker import Broker
 from boxwright.node.host import Host
 from boxwright.node.images import ImageStore
@@ -58,7 +58,6 @@ class BoxController:
         self.refusals = RefusalLog(folder.record.egress, self._show_refusals)
         self._reporter = Reporter(services.cluster, services.events, box)
         self._changed = asyncio.Event()
-        self._inputs: tuple[int, BoxInputs] | None = None
         self._fetching: asyncio.Task[Template] | None = None
         self._costly = False
         self._session = self._follow(vm, self._record.run) if vm and self._record.run else None
@@ -139,6 +138,8 @@ class BoxController:
 
     async def _converge(self, box: Box, in_doubt: bool) -> None:
         record, spec = self._record, box.spec
+        if self._folder.damage:
+            raise Problem("RecordUnreadable", f"the disk is kept, but the node {self._folder.damage}")
         if record.run and not (self._session and self._session.vm.alive):
             await self._note_death(record.run)
         if record.disk_size and box.accepted_reset != record.reset_token:
@@ -149,7 +150,7 @@ class BoxController:
             record.halt = record.lifetime_start = None
         if not record.halt and (expiry := record.expiry(spec)) and expiry <= now():
             record.halt = Halt(reason="Expired", message="its ttl has run out", restart_token=spec.restart_token)
-        if self._session and record.halt:
+        if self._session and (record.halt or self._session.run.stopping):
             await self._stop(box, self._session)
         if box.awaits_reset:
             error = box.status.reset and box.status.reset.error
@@ -160,15 +161,14 @@ class BoxController:
             await self._session.ping()
         if self._session:
             self._costly = False
-            await self._session.advance(box, partial(self._inputs_of, box))
+            await self._session.advance(box, partial(self._services.broker.inputs, box))
 
     async def _start(self, box: Box) -> None:
         services, record, spec = self._services, self._record, box.spec
-        if box.status.started_at and self._folder.is_new:
+        if (box.status.started_at and self._folder.is_new) or (record.disk_size and not self._folder.disk.exists()):
             raise Problem("DiskLost", "the node no longer has this box's disk; delete the box and create it again")
         services.room.take(box.uid, spec.shape, self._changed.set)
-        self._inputs = None  # A Secret may have changed since the last start or try.
-        inputs = await self._inputs_of(box)
+        inputs = await services.broker.inputs(box, ENV)
         self._costly = True
         template = await self._template_for(box)
         if not template or self.box is not box:
@@ -219,13 +219,12 @@ class BoxController:
 
     async def _stop(self, box: Box, session: Session) -> None:
         self._report(box, Problem("Stopping", "ending the box's processes", stalled=False))
-        execs = self._record.execs
-        running = bool(execs) and execs[-1].state == "Running"
-        await shut_down(session.vm)
-        await session.close(patience=2)
-        if running and execs[-1].signal:
-            execs[-1] = execs[-1].replace(state="Interrupted", error="the box was stopped")
-        await self._end(session.vm, "the box was stopped")
+        await session.close()
+        try:
+            await stop_run(self._folder, session.vm, "the box was stopped")
+        finally:
+            if not session.vm.alive:
+                await self._let_go()
 
     async def _reset(self, box: Box) -> None:
         assert box.status.image
@@ -245,8 +244,8 @@ class BoxController:
         if self._session:
             await self._session.close()
         vm = self._session.vm if self._session else None
-        if run.boot_id != boot_id():  # No fault of the box, which simply starts again.
-            await self._end(vm, "the node was restarted")
+        if run.stopping or run.boot_id != boot_id():  # No fault of the box, which simply starts again.
+            await self._end(vm, "the box was stopped" if run.stopping else "the node was restarted")
             return
         last_words = vm.jail.last_words() if vm else ""
         message = "the VM ended unexpectedly" + (f" ({last_words})" if last_words else "")
@@ -254,15 +253,14 @@ class BoxController:
         await self._end(vm, "the VM ended unexpectedly")
 
     async def _end(self, vm: Vm | None, cause: str) -> None:
-        self._session = self._template = None
-        await end_run(self._folder, vm, cause)
-        await self._services.egress.remove(self.box.uid)
+        try:
+            await end_run(self._folder, vm, cause)
+        finally:
+            await self._let_go()
 
-    async def _inputs_of(self, box: Box) -> BoxInputs:
-        # A reload comes with a new generation, so it reads ConfigMaps afresh too.
-        if not self._inputs or self._inputs[0] != box.metadata.generation:
-            self._inputs = box.metadata.generation, await self._services.broker.inputs(box)
-        return self._inputs[1]
+    async def _let_go(self) -> None:
+        self._session = self._template = None
+        await self._services.egress.remove(self.box.uid)
 
     def _follow(self, vm: Vm, run: Run) -> Session:
         vm.jail.on_end = self._changed.set
@@ -286,7 +284,11 @@ class BoxController:
             self._report(box, Problem(reason, message, stalled=False))
 
     def _report(self, box: Box, problem: Problem | None) -> None:
-        self._reporter.report(describe(box, self._record, problem, self._reporter.wanted))
+        previous = self._reporter.wanted
+        status = describe(box, self._record, problem, previous)
+        if problem and problem.reason in ("DiskLost", "RecordUnreadable"):
+            status = status.replace(phase="Failed", execs=status.execs or previous.execs)
+        self._reporter.report(status)
 
 
 def _asks_for_a_break(spec: BoxSpec, record: Record) -> bool:

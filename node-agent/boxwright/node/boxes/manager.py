@@ -23,7 +23,7 @@ class BoxManager:
         self._finalizing: dict[str, Box] = {}
         self._removals: ReconcileQueue[str] = ReconcileQueue(self._remove)
 
-    def templates_in_use(self) -> set[Path]:
+    def in_use(self) -> set[Path]:
         """The folders of images and templates that must not be evicted."""
         return {folder for controller, _ in self._controllers.values() for folder in controller.in_use()}
 
@@ -45,7 +45,7 @@ class BoxManager:
             tasks.create_task(self._removals.run())
             async for event in watch(self._services.cluster, Box, fields={"status.nodeName": self._node}):
                 if isinstance(event, Synced):
-                    for uid in self._survivors:  # Their boxes were deleted while no agent ran.
+                    for uid in self._survivors.keys() - event.unreadable:  # Deleted while no agent ran.
                         self._removals.add(uid)
                     self.synced.set()
                 elif isinstance(event, Changed) and not event.obj.deleting:

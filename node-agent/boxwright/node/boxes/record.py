@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from boxwright.crds.box import BoxSpec, Exec, ExecStatus, MainStatus
 from boxwright.crds.box_status import EgressStatus
@@ -43,6 +43,7 @@ class Run(BaseModel):
     main_stderr: str = ""
     ready: bool = False
     not_ready: str = ""  # What the readiness check last found.
+    stopping: bool = False  # The guest may have shut down, so there is no way back.
     halted_by: str | None = None  # The exec whose failure keeps later ones from running.
 
 
@@ -66,6 +67,10 @@ class Record(BaseModel):
     execs: list[ExecStatus] = []  # An entry is saved before its command starts, so that it never starts twice.
     files: dict[str, str] = {}  # For each path written, a digest of its content and mode.
 
+    @property
+    def running_exec(self) -> ExecStatus | None:
+        return self.execs[-1] if self.execs and self.execs[-1].state == "Running" else None
+
     def expiry(self, spec: BoxSpec) -> datetime | None:
         if not self.lifetime_start or not spec.lifecycle.ttl:
             return None
@@ -80,7 +85,12 @@ class BoxFolder:
         self.path = path
         self.disk = path / "disk"
         self.is_new = not (path / _RECORD).exists()
-        self.record = Record() if self.is_new else Record.model_validate_json((path / _RECORD).read_bytes())
+        self.record, self.damage = Record(), ""
+        try:
+            if not self.is_new:
+                self.record = Record.model_validate_json((path / _RECORD).read_bytes())
+        except (OSError, ValidationError) as error:  # Damaged, or from a later release. Nothing may overwrite it.
+            self.damage = f"cannot read {path / _RECORD}: {error}"
         self.has_unsaved_disk = False
         self._saved = self.record.model_dump_json()
         self._saving: asyncio.Future[None] | None = None
@@ -88,7 +98,7 @@ class BoxFolder:
     async def save(self) -> None:
         """Saves land in order, also when a caller is cancelled."""
         await self._settle()
-        if (content := self.record.model_dump_json()) != self._saved:
+        if not self.damage and (content := self.record.model_dump_json()) != self._saved:
             self._saving = asyncio.ensure_future(asyncio.to_thread(self._write, content))
             await asyncio.shield(self._saving)
 

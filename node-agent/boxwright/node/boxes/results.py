@@ -14,6 +14,10 @@ _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 _LATEST = 2**33
 
 
+def exec_id(name: str) -> str:
+    return f"exec-{name}"
+
+
 def finished_exec(entry: ExecStatus, report: Report) -> ExecStatus:
     ending = report.process.exit
     return entry.replace(

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from boxwright.crds.box import Box, BoxSpec, Exec, ExecStatus, Readiness
-from boxwright.crds.inputs import BoxInputs
+from boxwright.crds.inputs import FILES, BoxInputs, exec_part
 from boxwright.crds.resource import now
 from boxwright.node.boxes import results
 from boxwright.node.boxes.identity import main_command
@@ -42,7 +42,7 @@ class Session:
         self._on_change = on_change
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
-    async def advance(self, box: Box, inputs: Callable[[], Awaitable[BoxInputs]]) -> None:
+    async def advance(self, box: Box, inputs: Callable[[str], Awaitable[BoxInputs]]) -> None:
         for name, task in list(self._tasks.items()):
             if task.done():
                 self._tasks.pop(name).result()
@@ -51,7 +51,7 @@ class Session:
             await self._reload(box.spec)
         if self.run.files_generation != box.metadata.generation:
             if box.spec.files:
-                await self._write_files(await inputs())
+                await self._write_files(await inputs(FILES))
             self.run.files_generation = box.metadata.generation
         await self._keep_main()
         if self.run.spec.readiness and not self.run.ready:
@@ -62,10 +62,7 @@ class Session:
     async def ping(self) -> None:
         await self._ask(messages.Ping())
 
-    async def close(self, patience: float = 0) -> None:
-        """With patience, first collect the results of processes that have just been ended."""
-        if following := [task for name, task in self._tasks.items() if name != "readiness" and patience]:
-            await asyncio.wait(following, timeout=patience)
+    async def close(self) -> None:
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
@@ -169,17 +166,17 @@ class Session:
         status = results.main_status(report.process)
         return "" if status.exit_code == 0 else f"the readiness command {results.ending(status)}"
 
-    async def _start_next_exec(self, box: Box, inputs: Callable[[], Awaitable[BoxInputs]]) -> None:
+    async def _start_next_exec(self, box: Box, inputs: Callable[[str], Awaitable[BoxInputs]]) -> None:
         """Also resumes the exec that an earlier agent left running. The guest knows it by id, and starts no second."""
         entries = self._record.execs
-        resuming = bool(entries) and entries[-1].state == "Running"
+        resuming = self._record.running_exec is not None
         if not resuming and self.run.halted_by:
             self._record.skip_the_rest(box.spec.execs)
         index = len(entries) - resuming
         if index >= len(box.spec.execs):
             return
         wanted = box.spec.execs[index]
-        env = (await inputs()).exec_env[wanted.name] if wanted.env else {}
+        env = (await inputs(exec_part(wanted.name))).exec_env[wanted.name] if wanted.env else {}
         if not resuming:
             entries.append(ExecStatus(name=wanted.name, state="Running", started_at=now()))
         await self._folder.save()
@@ -188,7 +185,7 @@ class Session:
     async def _run_exec(self, wanted: Exec, env: dict[str, str]) -> None:
         entries = self._record.execs
         start = messages.Start(
-            id=f"exec-{wanted.name}",
+            id=results.exec_id(wanted.name),
             argv=wanted.command,
             env=env,
             user=wanted.user,

@@ -1,19 +1,35 @@
 """The end of a run, with the disk kept whole."""
 
 import asyncio
+import contextlib
 import logging
 
 from boxwright.crds.resource import now
 from boxwright.linux.files import fsync_path
-from boxwright.node.boxes.record import BoxFolder
+from boxwright.node.boxes import results
+from boxwright.node.boxes.record import BoxFolder, Record
 from boxwright.node.vm import Vm
 from boxwright.protocol.errors import GuestError
-from boxwright.protocol.messages import Shutdown
+from boxwright.protocol.messages import MAIN_PROCESS, Shutdown, Wait
 
 GRACE_SECONDS = 10
 _FLUSH_SECONDS = 120
+_RESULT_SECONDS = 10
 
 logger = logging.getLogger(__name__)
+
+
+async def stop_run(folder: BoxFolder, vm: Vm, cause: str) -> None:
+    """Shut the guest down, note how its processes ended, and end the run."""
+    assert folder.record.run
+    folder.record.run.stopping = True
+    with contextlib.suppress(OSError):  # A full disk is no reason to keep a box running.
+        await folder.save()
+    await shut_down(vm)
+    with contextlib.suppress(OSError, GuestError):
+        async with asyncio.timeout(_RESULT_SECONDS):
+            await _collect_results(folder.record, vm, cause)
+    await end_run(folder, vm, cause)
 
 
 async def shut_down(vm: Vm) -> None:
@@ -29,11 +45,21 @@ async def end_run(folder: BoxFolder, vm: Vm | None, cause: str) -> None:
     """Destroy the VM, and mark whatever still ran in it as ended by `cause`."""
     if vm:
         await vm.jail.destroy()
-    await asyncio.to_thread(fsync_path, folder.disk)
     record = folder.record
-    if record.execs and record.execs[-1].state == "Running":
-        record.execs[-1] = record.execs[-1].replace(state="Interrupted", error=cause, finished_at=now())
+    if entry := record.running_exec:
+        record.execs[-1] = entry.replace(state="Interrupted", error=cause, finished_at=now())
     if record.main and record.main.running:
         record.main = record.main.replace(running=False, error=cause, finished_at=now())
     record.run = None
+    with contextlib.suppress(FileNotFoundError):  # The next start says that the disk is lost.
+        await asyncio.to_thread(fsync_path, folder.disk)
     await folder.save()
+
+
+async def _collect_results(record: Record, vm: Vm, cause: str) -> None:
+    if record.main and record.main.running:
+        record.main = results.main_status((await vm.guest.call(Wait(id=MAIN_PROCESS))).process)
+    if entry := record.running_exec:
+        entry = results.finished_exec(entry, await vm.guest.call(Wait(id=results.exec_id(entry.name))))
+        was_cut_short = entry.signal in ("SIGTERM", "SIGKILL") and not entry.timed_out
+        record.execs[-1] = entry.replace(state="Interrupted", error=cause) if was_cut_short else entry

@@ -11,7 +11,7 @@ from boxwright.crds.host_rules import NameRule, parse_name_rule
 from boxwright.crds.inputs import Reference
 from boxwright.crds.network import LONGEST_SECRET, BoxSecret, ResolvedSecret, ResolvedSecrets
 from boxwright.kube import Cluster
-from boxwright.operator.broker.inputs import _pick
+from boxwright.operator.broker.inputs import pick_value
 from boxwright.registry.credentials import HOSTS_ANNOTATION
 
 _HEADER_TEXT = re.compile(rb"[ -~]{1,%d}" % LONGEST_SECRET)
@@ -33,7 +33,7 @@ def _resolve(entry: BoxSecret, secret: Secret | None, namespace: str) -> Resolve
     if secret:
         _check_opt_in(secret, entry.hosts)
     data = secret.data if secret else None
-    value = _pick(Reference("Secret", entry.secret_key_ref, is_variable=False), data, namespace)
+    value = pick_value(Reference("Secret", entry.secret_key_ref, is_variable=False), data, namespace)
     if value is None:
         return None
     value = value.strip()  # A line end is what `echo` or an editor left behind.

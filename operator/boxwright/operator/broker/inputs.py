@@ -6,11 +6,12 @@ from boxwright.crds.box import Box
 from boxwright.crds.broker import IN_GUEST_ANNOTATION, Refused
 from boxwright.crds.core import ConfigMap, Secret
 from boxwright.crds.inputs import BoxInputs, Reference, assemble_inputs, references
-from boxwright.crds.units import MIB, format_quantity
+from boxwright.crds.units import KIB, MIB, format_quantity
 from boxwright.crds.workload import LONGEST_ARGUMENT
 from boxwright.kube import Cluster
 
-_MOST_BYTES = 16 * MIB
+_MOST_FILE_BYTES = 16 * MIB
+_MOST_VARIABLE_BYTES = 512 * KIB  # A program gets 2 MiB for its arguments and environment together.
 
 
 async def read_inputs(cluster: Cluster, box: Box) -> BoxInputs:
@@ -20,16 +21,16 @@ async def read_inputs(cluster: Cluster, box: Box) -> BoxInputs:
         by_object[reference.kind, reference.to.name].append(reference)
 
     values: dict[Reference, bytes] = {}
-    size = 0
+    size, most = 0, _MOST_FILE_BYTES if box.spec.files else _MOST_VARIABLE_BYTES
     for (kind, name), wanted in by_object.items():
         data = await (_read_secret if kind == "Secret" else _read_config_map)(cluster, box.namespace, name)
         for reference in wanted:
-            if (value := _pick(reference, data, box.namespace)) is not None:
+            if (value := pick_value(reference, data, box.namespace)) is not None:
                 values[reference] = value
                 size += len(value) * uses[reference]
-        if size > _MOST_BYTES:
-            limit = format_quantity(_MOST_BYTES)
-            raise Refused("InputsTooLarge", f"The box takes more than {limit} from Secrets and ConfigMaps.")
+        if size > most:
+            what = f"{format_quantity(most)} of {'files' if box.spec.files else 'variables'}"
+            raise Refused("InputsTooLarge", f"The box takes more than {what} from Secrets and ConfigMaps.")
     return assemble_inputs(box, values)
 
 
@@ -49,7 +50,7 @@ async def _read_config_map(cluster: Cluster, namespace: str, name: str) -> dict[
     return {key: text.encode() for key, text in found.data.items()} | found.binary_data if found else None
 
 
-def _pick(reference: Reference, data: dict[str, bytes] | None, namespace: str) -> bytes | None:
+def pick_value(reference: Reference, data: dict[str, bytes] | None, namespace: str) -> bytes | None:
     kind, name, key = reference.kind, reference.to.name, reference.to.key
     if data is None or key not in data:
         if reference.to.optional:

@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from boxwright.crds.box import Box
 from boxwright.crds.broker import CERTIFICATE_ROUTE, REFUSED, ROUTE, Refusal, Refused
 from boxwright.crds.image import Image
+from boxwright.crds.inputs import narrowed
 from boxwright.crds.resource import Key, Model
 from boxwright.crds.settings import Settings
 from boxwright.kube import Cluster, KubeError
@@ -65,7 +66,8 @@ class BrokerServer:
         return _answer(authority.certify(key, caller.node))
 
     async def _box_inputs(self, request: web.Request) -> web.Response:
-        return _answer(await read_inputs(self._cluster, await self._callers_own(request, self._view.boxes)))
+        box = await self._callers_own(request, self._view.boxes)
+        return _answer(await read_inputs(self._cluster, narrowed(box, request.query.get("only", ""))))
 
     async def _box_secrets(self, request: web.Request) -> web.Response:
         box, system = await self._callers_own(request, self._view.boxes), self._settings.system_namespace
