@@ -24,5 +24,5 @@ def test_help_loads_not_even_the_client():
     environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
     imports = subprocess.run([BOXWRIGHT, "exec", "--help"], env=environment, capture_output=True, text=True).stderr
     assert "boxwright.cli.running" in imports
-    for module in ("boxwright.gateway", "boxwright.api", "boxwright.sdk.sync", "aiohttp", "pydantic", "yaml"):
+    for module in ("boxwright.gateway", "boxwright.api", "boxwright.sdk.sync", "boxwright.crds", "aiohttp", "yaml"):
         assert module not in imports

@@ -129,6 +129,12 @@ def test_an_address_where_nothing_listens(connect):
             connect(url=url, api_key="key", retry_seconds=0.1).me()
 
 
+def test_a_closed_client_opens_nothing_more(client, box):
+    client.close()
+    with pytest.raises(errors.ConfigurationError, match="closed"):
+        box.exec(["true"])
+
+
 def test_running_commands_is_a_right_of_its_own(cluster, workspace, connect):
     def client_with(resource, verb):
         rules = [{"apiGroups": ["boxwright.dev"], "resources": [resource], "verbs": [verb]}]

@@ -98,6 +98,8 @@ def run(
     """Create a box and run a command in it. The box stops when the command ends, unless it is detached."""
     if streams != Streams() and (detach or not command):
         raise typer.BadParameter("-i, -t and --timeout need a command, and cannot be combined with --detach")
+    if output is Format.json and not detach:
+        raise typer.BadParameter("JSON needs --detach", param_hint="--output")
     spec: dict[str, Any] = {"command": command if detach or not command else [], "remove_on_stop": remove or None}
     with step("Starting the box"):
         box = client.boxes.create(**spec | image_keywords(client, image) | options.keywords())

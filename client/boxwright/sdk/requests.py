@@ -7,10 +7,10 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from boxwright.api.errors import ErrorResponse
 from boxwright.api.routes import Route
@@ -18,7 +18,9 @@ from boxwright.sdk import errors
 from boxwright.sdk.errors import BoxwrightError
 
 Fields = Mapping[str, Any]
+M = TypeVar("M", bound=BaseModel)
 WAIT_SECONDS = 300
+_CHECK_THE_ADDRESS = "Check the address, and that the SDK is no newer than the gateway."
 _JSON = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=os.fspath)
 _BY_STATUS = {
     400: errors.InvalidArgumentError,
@@ -72,6 +74,13 @@ class Request:
             return target, b"" if self.body is None else _JSON.encode(_present(self.body)).encode()
         except (TypeError, ValueError) as error:
             raise errors.InvalidArgumentError(f"it cannot be sent: {error}", operation=self.operation) from error
+
+    def decode(self, model: type[M], answer: bytes) -> M:
+        try:
+            return model.model_validate_json(answer)
+        except ValidationError as error:
+            message = f"the answer is not a gateway's {model.__name__}: {answer[:200]!r}"
+            raise errors.InternalError(message, operation=self.operation, suggestion=_CHECK_THE_ADDRESS) from error
 
     def may_follow(self, error: BoxwrightError) -> bool:
         resend = self.resend

@@ -77,7 +77,7 @@ class AsyncReader:
         caller_busy = False
 
         async def renew() -> None:
-            if caller_busy and time.monotonic() - self._asked_at > _RENEW_SECONDS:
+            if caller_busy and not self.ended and time.monotonic() - self._asked_at > _RENEW_SECONDS:
                 with suppress(BoxwrightError), await self._session.open(self._read(follow=False)) as answer:
                     await answer.read(SILENCE_SECONDS)
 

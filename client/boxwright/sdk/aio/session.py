@@ -6,8 +6,6 @@ from collections.abc import AsyncGenerator, AsyncIterable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from pydantic import BaseModel
-
 from boxwright.api import routes
 from boxwright.api.boxes import BoxList
 from boxwright.api.credentials import TICKET_SECONDS
@@ -17,12 +15,11 @@ from boxwright.api.server import Principal
 from boxwright.api.streams import KEEPALIVE_SECONDS
 from boxwright.sdk.aio.exchange import AsyncAnswer, exchange
 from boxwright.sdk.aio.kubernetes import log_in
-from boxwright.sdk.errors import AuthenticationError, BoxwrightError, from_wire
-from boxwright.sdk.requests import BackOff, Request, refusal
+from boxwright.sdk.errors import AuthenticationError, BoxwrightError, ConfigurationError, from_wire
+from boxwright.sdk.requests import BackOff, M, Request, refusal
 from boxwright.sdk.settings import Settings
 from boxwright.sdk.transport.asynchronous import Connections, Lock, sleep
 
-M = TypeVar("M", bound=BaseModel)
 Page = TypeVar("Page", BoxList, ImageList)
 Content = bytes | Callable[[], AsyncIterable[bytes]]  # A function is called once for each attempt.
 
@@ -41,10 +38,10 @@ class AsyncSession:
         self._lock = Lock()
         self._token = settings.api_key
         self._ticket_time = -math.inf
-        self._answered = False
+        self._answered = self._closed = False
 
     async def aclose(self) -> None:
-        connections, self._connections = self._connections, None
+        connections, self._connections, self._closed = self._connections, None, True
         if connections:
             await connections.aclose()
 
@@ -55,7 +52,7 @@ class AsyncSession:
         return self._namespace
 
     async def get(self, request: Request, model: type[M], content: Content = b"") -> M:
-        return model.model_validate_json(await self.call(request, content))
+        return request.decode(model, await self.call(request, content))
 
     async def pages(self, request: Request, model: type[Page]) -> AsyncGenerator[Page, None]:
         while True:
@@ -117,10 +114,10 @@ class AsyncSession:
                         *complete, rest = (rest + chunk).split(b"\n")
                         for line in filter(None, complete):
                             if line.startswith(b'{"error":'):
-                                raise from_wire(ErrorResponse.model_validate_json(line).error)
+                                raise from_wire(request.decode(ErrorResponse, line).error)
                             begun = True
                             back_off.reset()
-                            yield model.model_validate_json(line)
+                            yield request.decode(model, line)
                     return
             except BoxwrightError as error:
                 if begun and not reconnect:
@@ -130,6 +127,8 @@ class AsyncSession:
     async def _connect(self) -> Connections:
         if self._connections and not self._needs_ticket():
             return self._connections
+        if self._closed:
+            raise ConfigurationError("the client is closed", suggestion="Use its boxes inside its `with` block.")
         async with self._lock:
             if self.settings.api_key:
                 self._connections = self._connections or Connections(self.settings.gateway())

@@ -39,7 +39,7 @@ class Images:
         if not path.is_file():  # A pipe can be read only once.
             request.resend = Resend.IF_UNSENT
         answer = send(self._session, request, partial(read_file, path), progress, path.stat().st_size or None)
-        return ImageDetail.model_validate_json(answer)
+        return request.decode(ImageDetail, answer)
 
     def remove(self, image: str) -> None:
         """Remove an image that no box uses, with its aliases."""

@@ -79,7 +79,7 @@ class Reader:
         caller_busy = False
 
         def renew() -> None:
-            if caller_busy and time.monotonic() - self._asked_at > _RENEW_SECONDS:
+            if caller_busy and not self.ended and time.monotonic() - self._asked_at > _RENEW_SECONDS:
                 with suppress(BoxwrightError), self._session.open(self._read(follow=False)) as answer:
                     answer.read(SILENCE_SECONDS)
 

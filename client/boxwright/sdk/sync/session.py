@@ -7,8 +7,6 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
-from pydantic import BaseModel
-
 from boxwright.api import routes
 from boxwright.api.boxes import BoxList
 from boxwright.api.credentials import TICKET_SECONDS
@@ -16,14 +14,13 @@ from boxwright.api.errors import ErrorResponse
 from boxwright.api.images import ImageList
 from boxwright.api.server import Principal
 from boxwright.api.streams import KEEPALIVE_SECONDS
-from boxwright.sdk.errors import AuthenticationError, BoxwrightError, from_wire
-from boxwright.sdk.requests import BackOff, Request, refusal
+from boxwright.sdk.errors import AuthenticationError, BoxwrightError, ConfigurationError, from_wire
+from boxwright.sdk.requests import BackOff, M, Request, refusal
 from boxwright.sdk.settings import Settings
 from boxwright.sdk.sync.exchange import Answer, exchange
 from boxwright.sdk.sync.kubernetes import log_in
 from boxwright.sdk.transport.blocking import Connections, Lock, sleep
 
-M = TypeVar("M", bound=BaseModel)
 Page = TypeVar("Page", BoxList, ImageList)
 Content = bytes | Callable[[], Iterable[bytes]]  # A function is called once for each attempt.
 
@@ -42,10 +39,10 @@ class Session:
         self._lock = Lock()
         self._token = settings.api_key
         self._ticket_time = -math.inf
-        self._answered = False
+        self._answered = self._closed = False
 
     def close(self) -> None:
-        connections, self._connections = self._connections, None
+        connections, self._connections, self._closed = self._connections, None, True
         if connections:
             connections.close()
 
@@ -56,7 +53,7 @@ class Session:
         return self._namespace
 
     def get(self, request: Request, model: type[M], content: Content = b"") -> M:
-        return model.model_validate_json(self.call(request, content))
+        return request.decode(model, self.call(request, content))
 
     def pages(self, request: Request, model: type[Page]) -> Generator[Page, None]:
         while True:
@@ -118,10 +115,10 @@ class Session:
                         *complete, rest = (rest + chunk).split(b"\n")
                         for line in filter(None, complete):
                             if line.startswith(b'{"error":'):
-                                raise from_wire(ErrorResponse.model_validate_json(line).error)
+                                raise from_wire(request.decode(ErrorResponse, line).error)
                             begun = True
                             back_off.reset()
-                            yield model.model_validate_json(line)
+                            yield request.decode(model, line)
                     return
             except BoxwrightError as error:
                 if begun and not reconnect:
@@ -131,6 +128,8 @@ class Session:
     def _connect(self) -> Connections:
         if self._connections and not self._needs_ticket():
             return self._connections
+        if self._closed:
+            raise ConfigurationError("the client is closed", suggestion="Use its boxes inside its `with` block.")
         with self._lock:
             if self.settings.api_key:
                 self._connections = self._connections or Connections(self.settings.gateway())
