@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from boxwright.guest import ports, root, trees, watching
+from boxwright.guest import listeners, logins, ports, root, trees, watching
 from boxwright.guest.connection import Connection
 from boxwright.guest.files import Files
 from boxwright.guest.link import find_interface
@@ -59,6 +59,8 @@ class Agent:
             messages.Signal: processes.signal,
             messages.ListProcesses: processes.list,
             **ports.handlers(self._workload),
+            **listeners.handlers(self._workload),
+            **logins.handlers(self._workload),
             messages.GetUsage: self._meter.report,
             messages.Stat: files.stat,
             messages.ReadFile: files.read,

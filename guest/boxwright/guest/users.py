@@ -23,6 +23,12 @@ def look_up(wanted: str) -> User:
     return _look_up(wanted, _stamp("/etc/passwd"), _stamp("/etc/group"))
 
 
+def name_and_shell(uid: int) -> tuple[str, str]:
+    """Call this from inside the workload. A user that the image does not know goes by its number, with no shell."""
+    account = _find(_rows(_read("/etc/passwd"), 7), str(uid))
+    return (account[0], account[6]) if account else (str(uid), "")
+
+
 @lru_cache(maxsize=16)
 def _look_up(wanted: str, *_stamps: object) -> User:
     return resolve(wanted, _read("/etc/passwd"), _read("/etc/group"))
