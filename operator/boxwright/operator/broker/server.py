@@ -15,10 +15,12 @@ from boxwright.crds.image import Image
 from boxwright.crds.inputs import narrowed
 from boxwright.crds.resource import Key, Model
 from boxwright.crds.settings import Settings
+from boxwright.crds.ssh import BOX_KEY_ROUTE, INSTALLATION_KEY_ROUTE
 from boxwright.kube import Cluster, KubeError
 from boxwright.operator.broker.authority import Authority
 from boxwright.operator.broker.callers import Callers, Component
 from boxwright.operator.broker.egress_secrets import read_egress_secrets
+from boxwright.operator.broker.host_keys import installation_host_key, own_host_key
 from boxwright.operator.broker.inputs import read_inputs
 from boxwright.operator.images import ImageResolver
 from boxwright.operator.view import Store, View
@@ -44,6 +46,8 @@ class BrokerServer:
             (Image.plural, "source", self._image_source),
         ):
             app.router.add_get(ROUTE.format(namespace="{namespace}", plural=plural, name="{name}", part=part), handler)
+        app.router.add_get(INSTALLATION_KEY_ROUTE, self._host_key)
+        app.router.add_get(BOX_KEY_ROUTE, self._host_key)
         authority = await Authority.open(self._cluster, self._settings.system_namespace)
         app.router.add_post(CERTIFICATE_ROUTE, partial(self._certify, authority))
         tls = authority.serving_context(self._settings.broker.url)
@@ -64,6 +68,13 @@ class BrokerServer:
         if not isinstance(key, ec.EllipticCurvePublicKey):
             raise web.HTTPBadRequest(text="send an elliptic-curve public key in PEM")
         return _answer(authority.certify(key, caller.node))
+
+    async def _host_key(self, request: web.Request) -> web.Response:
+        if (await self._caller(request)).node is not None:
+            raise web.HTTPForbidden(text="only gateways may ask for this")
+        if box := request.match_info.get("name"):
+            return _answer(await own_host_key(self._cluster, request.match_info["namespace"], box))
+        return _answer(await installation_host_key(self._cluster, self._settings.system_namespace))
 
     async def _box_inputs(self, request: web.Request) -> web.Response:
         box = await self._callers_own(request, self._view.boxes)
