@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from boxwright.api import boxes, executions, files, images, server
+from boxwright.api import boxes, executions, files, images, server, ssh
 from boxwright.api.base import Input, Output, Page, Wait
 from boxwright.api.streams import BYTES, FRAMES, JSON, LINES, TAR
 
@@ -144,6 +144,21 @@ DOWNLOAD_TREE = _add(Route(
     query=files.DownloadTree, gives=TAR))
 REMOVE_FILE = _add(Route(
     "removeFile", "DELETE", _FILES, "Remove a file or folder.", query=files.Remove, status=204, repeatable=False))
+
+GET_SSH = _add(Route(
+    "getSshStatus", "GET", f"{_BOX}/ssh", "Get a box's SSH host key, address and accounts.", answer=ssh.SshStatus))
+CONFIGURE_SSH = _add(Route(
+    "configureSsh", "POST", f"{_BOX}/ssh", "Replace a box's SSH accounts and host key, and enable SSH.",
+    body=ssh.SshConfig, answer=ssh.SshStatus))
+DISABLE_SSH = _add(Route(
+    "disableSsh", "DELETE", f"{_BOX}/ssh", "Refuse SSH and cut what is open, keeping the accounts.",
+    answer=ssh.SshStatus))
+ENABLE_SSH = _add(Route(
+    "enableSsh", "POST", f"{_BOX}/ssh/enable", "Accept SSH again.", answer=ssh.SshStatus))
+CONNECT_SSH = _add(Route(
+    "connectSsh", "GET", f"{_BOX}/ssh/connect",
+    "A WebSocket whose binary messages carry one SSH connection. An empty one is the end, and text is an error.",
+    gives=BYTES, status=101))
 
 LIST_IMAGES = _add(Route(
     "listImages", "GET", _IMAGES, "List the namespace's images. The last page also has the presets.",

@@ -15,11 +15,13 @@ import uvloop
 from aiohttp import web
 
 from boxwright.crds.settings import Settings, SettingsError
+from boxwright.crds.ssh_settings import SshSettings
 from boxwright.gateway.access.authentication import Authenticator
 from boxwright.gateway.access.authorization import Authorizer
 from boxwright.gateway.access.gate import Gate
 from boxwright.gateway.boxes.directory import Directory
 from boxwright.gateway.boxes.guests import Guests
+from boxwright.gateway.boxes.ports import Ports
 from boxwright.gateway.boxes.service import Boxes
 from boxwright.gateway.images.catalog import Catalog
 from boxwright.gateway.images.loading import Loader
@@ -28,6 +30,9 @@ from boxwright.gateway.listener import listen
 from boxwright.gateway.nodes import Nodes
 from boxwright.gateway.rest.app import add_rest_api
 from boxwright.gateway.services import Services
+from boxwright.gateway.ssh.host_keys import HostKeys
+from boxwright.gateway.ssh.server import SshServer
+from boxwright.gateway.ssh.service import Ssh
 from boxwright.kube import Cluster, KubeError
 from boxwright.kube.broker_client import BrokerClient, Certificate
 
@@ -42,12 +47,16 @@ async def serve(settings: Settings, token_file: Path) -> None:
         nodes = Nodes(cluster, settings, certificate)
         directory = Directory(cluster)
         guests = Guests(directory, nodes)
+        boxes, ports = Boxes(cluster, directory, guests), Ports(directory, guests)
         services = Services(
             gate=Gate(cluster, Authenticator(checks, settings.system_namespace), Authorizer(checks)),
             directory=directory,
-            boxes=Boxes(cluster, directory, guests),
+            boxes=boxes,
             images=Catalog(cluster, directory, Loader(cluster, nodes, settings), settings.system_namespace),
             logins=Logins(cluster),
+            ssh=Ssh(
+                SshServer(directory, boxes, guests, ports), HostKeys(broker), settings.gateway, SshSettings(port=0)
+            ),
         )
         app = web.Application()
         add_rest_api(app, services)
@@ -60,6 +69,7 @@ async def serve(settings: Settings, token_file: Path) -> None:
                 tasks.create_task(certificate.keep_fresh())
             await services.gate.authenticator.wait_for_policy()
             await directory.synced.wait()
+            tasks.create_task(services.ssh.run())
             gc.freeze()  # Spares each full collection a walk through every module.
             await listen(app, cluster, settings)
 

@@ -7,6 +7,7 @@ from boxwright.gateway.boxes.directory import Directory
 from boxwright.gateway.boxes.service import Boxes
 from boxwright.gateway.images.catalog import Catalog
 from boxwright.gateway.images.logins import Logins
+from boxwright.gateway.ssh.service import Ssh
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,4 @@ class Services:
     boxes: Boxes
     images: Catalog
     logins: Logins
+    ssh: Ssh

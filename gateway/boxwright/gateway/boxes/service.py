@@ -115,6 +115,12 @@ class Boxes:
         if wait:
             await self._gone(found, wait)
 
+    async def opened(self, box: Box) -> Box:
+        """The box once it runs. This checks no right, so it is for those who were admitted by other means."""
+        if not (found := box if _is_open(box) else await self._wait_until_open(box)):
+            raise _not_found(box.namespace, box.name)
+        return found
+
     async def ready(self, box: Box, wait: float) -> Box:
         return _require_ready(await self._settled(box, wait), wait) if wait else box
 
