@@ -7,7 +7,20 @@ from typing import Annotated
 
 import typer
 
-from boxwright.cli import access, boxes, cluster, doctor, executions, files, images, monitoring, options, running
+from boxwright.cli import (
+    access,
+    boxes,
+    cluster,
+    doctor,
+    executions,
+    files,
+    images,
+    monitoring,
+    options,
+    running,
+    ssh,
+    ssh_access,
+)
 from boxwright.cli.console import messages
 from boxwright.cli.printing import printable, report
 from boxwright.local.errors import LocalClusterError
@@ -19,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (running, files, executions, boxes, monitoring, images, access, cluster, doctor):
+for _module in (running, files, ssh, ssh_access, executions, boxes, monitoring, images, access, cluster, doctor):
     app.add_typer(_module.commands)
 
 

@@ -12,6 +12,7 @@ from boxwright.sdk.aio.execution import AsyncExecution, new_id
 from boxwright.sdk.aio.files import AsyncFiles
 from boxwright.sdk.aio.reader import AsyncReader
 from boxwright.sdk.aio.session import AsyncSession
+from boxwright.sdk.aio.ssh import AsyncSsh
 from boxwright.sdk.errors import BoxwrightError, InvalidArgumentError, StdinClosedError
 from boxwright.sdk.requests import Request, Resend
 from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
@@ -25,6 +26,7 @@ class AsyncBoxRef:
 
     def __init__(self, session: AsyncSession, address: str) -> None:
         self.files = AsyncFiles(session, address)
+        self.ssh = AsyncSsh(session, address)
         self._session = session
         self._address = address
         self._parts = {"box": address}

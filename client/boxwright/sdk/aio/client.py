@@ -32,6 +32,7 @@ class AsyncClient:
         The first call connects. What is safe to repeat is retried through an outage of up to `retry_seconds`.
         """
         settings = Settings(url, api_key, namespace, kubeconfig, context, ca_file, retry_seconds)
+        self.settings = settings
         self._session = AsyncSession(settings)
         self.boxes = AsyncBoxes(self._session)
         self.images = AsyncImages(self._session)

@@ -16,6 +16,7 @@ from boxwright.sdk.sync.execution import Execution, new_id
 from boxwright.sdk.sync.files import Files
 from boxwright.sdk.sync.reader import Reader
 from boxwright.sdk.sync.session import Session
+from boxwright.sdk.sync.ssh import Ssh
 from boxwright.sdk.transport.blocking import alongside
 
 _WITH_OUTPUT = {"Accept": FRAMES}
@@ -26,6 +27,7 @@ class BoxRef:
 
     def __init__(self, session: Session, address: str) -> None:
         self.files = Files(session, address)
+        self.ssh = Ssh(session, address)
         self._session = session
         self._address = address
         self._parts = {"box": address}

@@ -33,6 +33,7 @@ class Client:
         The first call connects. What is safe to repeat is retried through an outage of up to `retry_seconds`.
         """
         settings = Settings(url, api_key, namespace, kubeconfig, context, ca_file, retry_seconds)
+        self.settings = settings
         self._session = Session(settings)
         self.boxes = Boxes(self._session)
         self.images = Images(self._session)

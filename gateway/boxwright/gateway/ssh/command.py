@@ -5,7 +5,7 @@ import contextlib
 import re
 import secrets
 import signal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import asyncssh
 
@@ -121,11 +121,12 @@ class Command:
 
     async def _hang_up(self, guest: Guest) -> None:
         """As when a terminal goes away: only what ran under `nohup` or in a session of its own goes on."""
-        for request in (
+        requests: list[Request[Any]] = [
             messages.Signal(id=self._id, signal=signal.SIGHUP),
             messages.WriteInput(id=self._id, close=True),
             messages.Detach(id=self._id, reader=_READER),
-        ):
+        ]
+        for request in requests:
             with contextlib.suppress(GuestError, ApiError):
                 await guest.call(request, seconds=_PARTING_SECONDS)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from typing import Any
 
 import asyncssh
 from asyncssh.stream import SSHTCPStreamSession
@@ -43,7 +44,8 @@ class Forwarding:
         """For `ssh -R`. Whatever host is asked for, the port is on the box's loopback."""
         listener = _Listener()
         listener.task = self._visit.spawn(self._listen(host, port, listener.port))
-        await asyncio.wait([listener.task, listener.port], return_when=asyncio.FIRST_COMPLETED)
+        outcomes: list[asyncio.Future[Any]] = [listener.task, listener.port]
+        await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
         return listener.port.done() and listener
 
     async def _listen(self, host: str, port: int, bound: asyncio.Future[int]) -> None:
