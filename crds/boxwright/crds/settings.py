@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from boxwright.crds.network_settings import NetworkSettings
 from boxwright.crds.resource import Model
+from boxwright.crds.tunnel_settings import TunnelSettings
 from boxwright.crds.units import Quantity
 
 
@@ -85,6 +86,7 @@ class Settings(_Section):
     broker: BrokerSettings = Field(default_factory=BrokerSettings, description="The operator's server for nodes.")
     gateway: GatewaySettings = Field(default_factory=GatewaySettings, description="The server for users.")
     network: NetworkSettings = Field(default_factory=NetworkSettings, description="What boxes may reach, and how.")
+    tunnels: TunnelSettings = Field(default_factory=TunnelSettings, description="How boxes' ports are reached.")
     node: NodeSettings = Field(default_factory=NodeSettings, description="Settings of every node agent.")
 
     @classmethod

@@ -17,6 +17,7 @@ from boxwright.operator.boxes.reconciler import BoxReconciler
 from boxwright.operator.broker.server import BrokerServer
 from boxwright.operator.feed import Feed
 from boxwright.operator.images import ImageController
+from boxwright.operator.tunnels.reconciler import TunnelReconciler
 from boxwright.operator.view import View
 
 log = logging.getLogger(__name__)
@@ -29,13 +30,15 @@ async def operate(settings: Settings) -> None:
         images = ImageController(cluster, view, settings, events)
         boxes = BoxReconciler(cluster, view, images.resolver, events)
         placed = PlacedBoxReconciler(cluster, view, images.resolver)
+        tunnels = TunnelReconciler(cluster, view, settings, events)
         broker = BrokerServer(cluster, view, settings, images.resolver)
         feed = Feed(cluster, view, settings.system_namespace)
 
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(feed.follow())]
             await feed.filled.wait()
-            tasks += [group.create_task(part.run()) for part in (boxes.queue, placed.queue, images, broker, events)]
+            parts = boxes.queue, placed.queue, images, tunnels, broker, events
+            tasks += [group.create_task(part.run()) for part in parts]
             log.info("Placing boxes, and serving nodes at %s", settings.broker.url)
 
             async def stop() -> None:

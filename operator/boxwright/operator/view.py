@@ -13,6 +13,7 @@ from boxwright.crds.image import Image
 from boxwright.crds.node_report import LEASE_PREFIX, LEASE_SECONDS, NodeReport
 from boxwright.crds.registry_login import RegistryLogin
 from boxwright.crds.resource import Key, Resource, now
+from boxwright.crds.tunnel import Tunnel
 
 log = logging.getLogger(__name__)
 
@@ -134,6 +135,7 @@ class View:
         self.boxes = Store(Box)
         self.images = Store(Image)
         self.logins = Store(RegistryLogin)
+        self.tunnels = Store(Tunnel)
         self.nodes = Store(Node)
         self.leases = Store(Lease)
         self.reports = Reports(self.leases)

@@ -1,21 +1,22 @@
-"""The one way in which this package's reconcilers report."""
+"""The one way in which the reconcilers of Images, logins and Tunnels report."""
 
 from typing import TypeVar
 
 from boxwright.crds.image import Image, ImageStatus
 from boxwright.crds.registry_login import RegistryLogin, RegistryLoginStatus
 from boxwright.crds.resource import READY, STALLED, settle
+from boxwright.crds.tunnel import Tunnel, TunnelStatus
 from boxwright.kube.cluster import Cluster
 from boxwright.kube.events import Events
 from boxwright.operator.view import Store
 
 MANAGER = "boxwright-operator"
 
-R = TypeVar("R", Image, RegistryLogin)
+R = TypeVar("R", Image, RegistryLogin, Tunnel)
 
 
 async def report(
-    cluster: Cluster, events: Events, store: Store[R], obj: R, status: ImageStatus | RegistryLoginStatus
+    cluster: Cluster, events: Events, store: Store[R], obj: R, status: ImageStatus | RegistryLoginStatus | TunnelStatus
 ) -> None:
     """Write the status if it differs, and post an Event if the reason does."""
     generation = obj.metadata.generation

@@ -13,12 +13,19 @@ rules:
   - apiGroups: [boxwright.dev]
     resources: [boxes, images, registrylogins]
     verbs: [get, list, watch, patch]
+  - apiGroups: [boxwright.dev]
+    resources: [tunnels]
+    verbs: [get, list, watch]
+  # Those that Tunnels ask for.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
   # For those whose lifecycle asks for it.
   - apiGroups: [boxwright.dev]
     resources: [boxes]
     verbs: [delete]
   - apiGroups: [boxwright.dev]
-    resources: [boxes/status, images/status, registrylogins/status]
+    resources: [boxes/status, images/status, registrylogins/status, tunnels/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [nodes]
@@ -57,7 +64,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, watch]
-  # The broker's certificate authority. RBAC cannot limit `create` to a name.
+  # The broker's certificate authority, and the key for tunnels' links. RBAC cannot limit `create` to a name.
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [create]

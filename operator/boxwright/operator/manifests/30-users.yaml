@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [boxwright.dev]
-    resources: [boxes, images, registrylogins]
+    resources: [boxes, images, registrylogins, tunnels]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -19,7 +19,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [boxwright.dev]
-    resources: [boxes, images, registrylogins, apikeys]
+    resources: [boxes, images, registrylogins, tunnels, apikeys]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [boxwright.dev]
     resources: [boxes/exec]

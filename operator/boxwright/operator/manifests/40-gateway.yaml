@@ -1,4 +1,4 @@
-# The gateway reads as itself. It has no right to Secrets, and cannot impersonate any real user.
+# The gateway reads as itself. It has no right to users' Secrets, and cannot impersonate any real user.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -11,7 +11,7 @@ metadata:
   name: boxwright-gateway
 rules:
   - apiGroups: [boxwright.dev]
-    resources: [boxes, images, registrylogins, apikeys]
+    resources: [boxes, images, registrylogins, tunnels, apikeys]
     verbs: [get, list, watch]
   # To see that a key's account still exists.
   - apiGroups: [""]
@@ -62,6 +62,11 @@ rules:
     resources: [configmaps]
     resourceNames: [boxwright-broker-ca]
     verbs: [get]
+  # The key that signs tunnels' links.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [boxwright-tunnel-links]
+    verbs: [get]
   # Its own address, for clients. An apply that creates the object counts as both verbs.
   - apiGroups: [""]
     resources: [configmaps]
@@ -83,7 +88,7 @@ metadata:
   name: boxwright-caller
 rules:
   - apiGroups: [boxwright.dev]
-    resources: [boxes, images, registrylogins]
+    resources: [boxes, images, registrylogins, tunnels]
     verbs: [create, patch, delete]
   # Registry passwords, and by the policy below nothing else.
   - apiGroups: [""]

@@ -1,0 +1,1 @@
+"""Gives each Tunnel its address. The gateway carries the traffic."""
