@@ -47,15 +47,17 @@ class Command:
         self._control(messages.Resize(id=self._id, terminal=_terminal(columns, rows)))
 
     async def run(self, guest: Guest, channel: asyncssh.SSHServerChannel[bytes], stdio: Stdio) -> None:
-        start, helpers, ending = await self._start_for(guest, channel), [], None
+        start, ending = await self._start_for(guest, channel), None
         try:
             await guest.call(start)
-            helpers = [asyncio.create_task(work) for work in (self._feed(guest, stdio.stdin), self._steer(guest))]
-            ending = await self._relay_output(guest, stdio)
+            async with asyncio.TaskGroup() as tasks:
+                helpers = [tasks.create_task(work) for work in (self._feed(guest, stdio.stdin), self._steer(guest))]
+                ending = await self._relay_output(guest, stdio)
+                for helper in helpers:
+                    helper.cancel()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
         finally:
-            for helper in helpers:
-                helper.cancel()
-            await asyncio.gather(*helpers, return_exceptions=True)
             if ending is None:
                 await self._hang_up(guest)
         if ending.signal in _SIGNAL_NAMES:
@@ -110,9 +112,10 @@ class Command:
                 await anext(batches)
 
     async def _feed(self, guest: Guest, stdin: asyncssh.SSHReader[bytes]) -> None:
-        while data := await stdin.read(CHUNK_SIZE):
-            await guest.call(messages.WriteInput(id=self._id), data, seconds=_FOR_EVER)
-        await guest.call(messages.WriteInput(id=self._id, close=True))
+        with contextlib.suppress(GuestError):  # A command need not read all of its input.
+            while data := await stdin.read(CHUNK_SIZE):
+                await guest.call(messages.WriteInput(id=self._id), data, seconds=_FOR_EVER)
+            await guest.call(messages.WriteInput(id=self._id, close=True), seconds=_FOR_EVER)
 
     async def _steer(self, guest: Guest) -> None:
         while True:

@@ -20,6 +20,7 @@ from boxwright.protocol.port_stream import PortStream
 _Channel = tuple[asyncssh.SSHReader[bytes], asyncssh.SSHWriter[bytes]]
 
 _PORTS = range(1 << 16)
+_DELIVERY_SECONDS = 60  # For the box to take what a client sent before it closed the channel.
 
 
 class Forwarding:
@@ -102,5 +103,15 @@ async def _join(stream: PortStream, opening: asyncio.Future[_Channel]) -> None:
         else:
             writer.write_eof()
 
-    with contextlib.closing(writer):
+    async def close_when_deserted() -> None:
+        """A server that ignores the end of its input would otherwise hold the stream for the whole visit."""
+        await writer.channel.wait_closed()
+        await asyncio.sleep(_DELIVERY_SECONDS)
+        stream.close()
+
+    watching = asyncio.create_task(close_when_deserted())
+    try:
         await carry(stream, lambda: reader.read(CHUNK_SIZE), write)
+    finally:
+        watching.cancel()
+        writer.close()

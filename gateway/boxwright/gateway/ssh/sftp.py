@@ -29,7 +29,7 @@ _FLAGS: dict[Any, int] = {
     "truncate": asyncssh.FXF_TRUNC,
     "exclusive": asyncssh.FXF_EXCL,
 }
-_MOST_OPEN_FOLDERS = 64
+_MOST_OPEN_FOLDERS = 32
 
 
 @dataclass(frozen=True)
