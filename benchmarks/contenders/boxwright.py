@@ -38,7 +38,9 @@ class Boxwright(Contender[str]):
         home.create()
         # A budget that never stands in the way, since the peers have none.
         node = {"vmm": self.wanted_vmm, "budget": {"cpus": 1000, "memory": "1Ti", "disk": "10Ti"}}
-        home.user_settings.write_text(yaml.safe_dump({"layouts": {IMAGE: str(self.layout)}, "node": node}))
+        # Or the node would spend the first minutes unpacking the usual preset, which no row uses.
+        images = {"layouts": {IMAGE: str(self.layout)}, "presets": {"base": SPEC["image"]}}
+        home.user_settings.write_text(yaml.safe_dump({**images, "node": node}))
         cluster = LocalCluster(home, default_cache())
         self._cleanup.callback(cluster.down)
         plane = cluster.up().control_plane
