@@ -90,7 +90,7 @@ rules:
   - apiGroups: [boxwright.dev]
     resources: [boxes, images, registrylogins, tunnels]
     verbs: [create, patch, delete]
-  # Registry passwords, and by the policy below nothing else.
+  # Registry passwords and SSH host keys, and by the policy below nothing else.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -137,9 +137,12 @@ spec:
     - name: by-the-gateway
       expression: request.userInfo.username == 'boxwright:caller'
   validations:
-    - expression: object.type == 'kubernetes.io/basic-auth' && object.metadata.name.startsWith('boxwright-login-')
+    - expression: >-
+        object.type == 'kubernetes.io/basic-auth' && object.metadata.name.startsWith('boxwright-login-')
+        || object.type == 'kubernetes.io/ssh-auth' && object.metadata.name.startsWith('boxwright-ssh-')
+        && request.namespace != 'boxwright-system'
       reason: Forbidden
-      message: the gateway may create no Secrets but those of registry logins
+      message: the gateway may create no Secrets but those of registry logins and boxes' SSH host keys
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
