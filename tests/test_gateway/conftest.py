@@ -63,6 +63,7 @@ def second_gateway(cluster, api, folder, *, socket_dir, tls_dir=None, **options)
         port = free.getsockname()[1]
     settings = yaml.safe_load((cluster.home.private("run") / "settings.yaml").read_text())
     settings["gateway"] |= {"port": port, "tlsDir": tls_dir and str(tls_dir)}
+    settings["ssh"]["port"] = 0
     settings["node"]["socketDir"] = socket_dir and str(socket_dir)
     (folder / "settings.yaml").write_text(yaml.safe_dump(settings))
     credentials = cluster.home.private("credentials")

@@ -43,6 +43,9 @@ class LocalCluster:
             with self._step("Starting the operator, the gateway and the nodes"):
                 ports = (port_for(name, self.home, self.processes) for name in (OPERATOR, GATEWAY))
                 wanted = settings.complete(wanted, artifacts, *ports)
+                if "port" not in wanted.ssh.model_fields_set:
+                    ssh_port = port_for(GATEWAY, self.home, self.processes, "-ssh")
+                    wanted = wanted.replace(ssh=wanted.ssh.replace(port=ssh_port))
                 ensure_api_key(self.home, control_plane.api, wanted.gateway.url)
                 components = Components(self.home, control_plane, self.processes, wanted).all()
                 self.processes.ensure(*components)

@@ -8,9 +8,9 @@ from boxwright.local.processes import Processes
 LOOPBACK = "127.0.0.1"
 
 
-def port_for(component: str, home: Home, processes: Processes) -> int:
+def port_for(component: str, home: Home, processes: Processes, purpose: str = "") -> int:
     """The port that the component had before, so that clients need no news, unless another program has taken it."""
-    record = home.private("run") / f"{component}.port"
+    record = home.private("run") / f"{component}{purpose}.port"
     port = int(record.read_text() or 0) if record.exists() else 0
     if port and processes.pid(component):
         return port

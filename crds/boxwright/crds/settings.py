@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from boxwright.crds.network_settings import NetworkSettings
 from boxwright.crds.resource import Model
+from boxwright.crds.ssh_settings import SshSettings
 from boxwright.crds.tunnel_settings import TunnelSettings
 from boxwright.crds.units import Quantity
 
@@ -87,6 +88,7 @@ class Settings(_Section):
     gateway: GatewaySettings = Field(default_factory=GatewaySettings, description="The server for users.")
     network: NetworkSettings = Field(default_factory=NetworkSettings, description="What boxes may reach, and how.")
     tunnels: TunnelSettings = Field(default_factory=TunnelSettings, description="How boxes' ports are reached.")
+    ssh: SshSettings = Field(default_factory=SshSettings, description="How boxes are reached over SSH.")
     node: NodeSettings = Field(default_factory=NodeSettings, description="Settings of every node agent.")
 
     @classmethod

@@ -15,7 +15,6 @@ import uvloop
 from aiohttp import web
 
 from boxwright.crds.settings import Settings, SettingsError
-from boxwright.crds.ssh_settings import SshSettings
 from boxwright.gateway.access.authentication import Authenticator
 from boxwright.gateway.access.authorization import Authorizer
 from boxwright.gateway.access.gate import Gate
@@ -54,9 +53,7 @@ async def serve(settings: Settings, token_file: Path) -> None:
             boxes=boxes,
             images=Catalog(cluster, directory, Loader(cluster, nodes, settings), settings.system_namespace),
             logins=Logins(cluster),
-            ssh=Ssh(
-                SshServer(directory, boxes, guests, ports), HostKeys(broker), settings.gateway, SshSettings(port=0)
-            ),
+            ssh=Ssh(SshServer(directory, boxes, guests, ports), HostKeys(broker), settings.gateway, settings.ssh),
         )
         app = web.Application()
         add_rest_api(app, services)
