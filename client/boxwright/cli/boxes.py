@@ -64,7 +64,7 @@ def ls(
 @with_client
 def inspect(client: "Client", boxes: BoxNames, output: OnlyJson = Format.json) -> None:
     """Print all that is known of boxes, as JSON."""
-    print_json([client.boxes.get(name).info for name in boxes])
+    print_json([client.boxes.get(name).refresh() for name in boxes])
 
 
 @commands.command()

@@ -20,6 +20,7 @@ from boxwright.cli import (
     running,
     ssh,
     ssh_access,
+    tunnels,
 )
 from boxwright.cli.console import messages
 from boxwright.cli.printing import printable, report
@@ -32,7 +33,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _module in (running, files, ssh, ssh_access, executions, boxes, monitoring, images, access, cluster, doctor):
+_IN_A_BOX = running, files, tunnels, ssh, ssh_access, executions
+for _module in (*_IN_A_BOX, boxes, monitoring, images, access, cluster, doctor):
     app.add_typer(_module.commands)
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from boxwright.api.base import Input, Output, Page, Seconds
+from boxwright.api.tunnels import LivePort
 from boxwright.crds.box import BoxSpec, BoxStatus
 
 IDEMPOTENCY_KEY = "Idempotency-Key"
@@ -45,6 +46,10 @@ class GetBox(Input):
     wait: Seconds = Field(0, description="Seconds to wait for the box to be Ready.")
 
 
+class InspectBox(GetBox):
+    ports: bool = Field(False, description="Also ask the box which ports it listens on.")
+
+
 class DeleteBox(Input):
     wait: Seconds = Field(0, description="Seconds to wait for the box to be gone.")
     force: bool = Field(True, description="Has no effect: a running box is deleted too.")
@@ -72,6 +77,7 @@ class BoxInfo(Output):
     annotations: dict[str, str]
     spec: BoxSpec
     details: BoxStatus = Field(description="The Box's `status`.")
+    ports: list[LivePort] | None = Field(None, description="If asked for, of a running box that the caller may enter.")
 
 
 class BoxList(Output):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from boxwright.api import boxes, executions, files, images, server, ssh
+from boxwright.api import boxes, executions, files, images, server, ssh, tunnels
 from boxwright.api.base import Input, Output, Page, Wait
 from boxwright.api.streams import BYTES, FRAMES, JSON, LINES, TAR
 
@@ -68,7 +68,7 @@ CREATE_BOX = _add(Route(
 LIST_BOXES = _add(Route(
     "listBoxes", "GET", _BOXES, "List boxes.", query=boxes.ListBoxes, answer=boxes.BoxList))
 GET_BOX = _add(Route(
-    "getBox", "GET", _BOX, "Get a box, by name or id.", query=boxes.GetBox, answer=boxes.BoxInfo))
+    "getBox", "GET", _BOX, "Get a box, by name or id.", query=boxes.InspectBox, answer=boxes.BoxInfo))
 UPDATE_BOX = _add(Route(
     "updateBox", "PATCH", _BOX, "Change a box's spec, labels or annotations.",
     query=boxes.GetBox, body=boxes.BoxChanges, answer=boxes.BoxInfo))
@@ -121,6 +121,22 @@ WAIT_FOR_PORT = _add(Route(
 RUN = _add(Route(
     "run", "POST", f"{_SPACE}/runs", "Run a program in a box of its own, which is then deleted.",
     query=Wait, body=executions.Run, answer=executions.RunResult, repeatable=False))
+
+CONNECT_PORT = _add(Route(
+    "connectPort", "GET", f"{_BOX}/ports/connect", "Open a WebSocket to a TCP or UDP port of the box.",
+    query=tunnels.ConnectPort, gives=BYTES, status=101))
+LIST_PORTS = _add(Route(
+    "listPorts", "GET", f"{_BOX}/ports", "List the ports that the box listens on.", answer=tunnels.LivePorts))
+CREATE_TUNNEL = _add(Route(
+    "createTunnel", "POST", f"{_BOX}/tunnels", "Make a tunnel unless an equal one exists, and get a URL that works.",
+    body=tunnels.CreateTunnel, answer=tunnels.TunnelInfo, status=201))
+LIST_TUNNELS = _add(Route(
+    "listTunnels", "GET", f"{_BOX}/tunnels", "List a box's tunnels.", answer=tunnels.TunnelList))
+DELETE_TUNNEL = _add(Route(
+    "removeTunnel", "DELETE", _BOX + "/tunnels/{tunnel}", "Withdraw a tunnel.", status=204, repeatable=False))
+CREATE_LINK = _add(Route(
+    "createTunnelLink", "POST", _BOX + "/tunnels/{tunnel}/links", "Sign a link to an HTTP tunnel.",
+    body=tunnels.CreateLink, answer=tunnels.TunnelInfo, status=201))
 
 STAT_FILE = _add(Route(
     "statFile", "GET", f"{_FILES}/stat", "Describe what is at a path.", query=files.Stat, answer=files.FileInfo))

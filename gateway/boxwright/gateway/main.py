@@ -32,6 +32,8 @@ from boxwright.gateway.services import Services
 from boxwright.gateway.ssh.host_keys import HostKeys
 from boxwright.gateway.ssh.server import SshServer
 from boxwright.gateway.ssh.service import Ssh
+from boxwright.gateway.tunnels.service import Tunnels
+from boxwright.gateway.tunnels.web import WebTunnels
 from boxwright.kube import Cluster, KubeError
 from boxwright.kube.broker_client import BrokerClient, Certificate
 
@@ -47,15 +49,17 @@ async def serve(settings: Settings, token_file: Path) -> None:
         directory = Directory(cluster)
         guests = Guests(directory, nodes)
         boxes, ports = Boxes(cluster, directory, guests), Ports(directory, guests)
+        tunnels = Tunnels(cluster, directory, ports, settings)
         services = Services(
             gate=Gate(cluster, Authenticator(checks, settings.system_namespace), Authorizer(checks)),
             directory=directory,
             boxes=boxes,
             images=Catalog(cluster, directory, Loader(cluster, nodes, settings), settings.system_namespace),
             logins=Logins(cluster),
+            tunnels=tunnels,
             ssh=Ssh(SshServer(directory, boxes, guests, ports), HostKeys(broker), settings.gateway, settings.ssh),
         )
-        app = web.Application()
+        app = web.Application(middlewares=[WebTunnels(tunnels.table, tunnels.links, tunnels.urls, services.gate).route])
         add_rest_api(app, services)
 
         async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
@@ -66,6 +70,8 @@ async def serve(settings: Settings, token_file: Path) -> None:
                 tasks.create_task(certificate.keep_fresh())
             await services.gate.authenticator.wait_for_policy()
             await directory.synced.wait()
+            tasks.create_task(tunnels.table.run())
+            await tunnels.table.synced.wait()
             tasks.create_task(services.ssh.run())
             gc.freeze()  # Spares each full collection a walk through every module.
             await listen(app, cluster, settings)

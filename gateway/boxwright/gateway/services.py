@@ -8,6 +8,7 @@ from boxwright.gateway.boxes.service import Boxes
 from boxwright.gateway.images.catalog import Catalog
 from boxwright.gateway.images.logins import Logins
 from boxwright.gateway.ssh.service import Ssh
+from boxwright.gateway.tunnels.service import Tunnels
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,4 @@ class Services:
     images: Catalog
     logins: Logins
     ssh: Ssh
+    tunnels: Tunnels

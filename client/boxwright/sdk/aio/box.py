@@ -37,8 +37,10 @@ class AsyncBox(AsyncBoxRef):
         return self.info.name
 
     async def refresh(self, *, wait: float = 0) -> BoxInfo:
-        """With `wait`, once the box is Ready."""
-        return await self._change(routes.GET_BOX, wait)
+        """With `wait`, once the box is Ready. It also lists the live ports."""
+        request = Request(routes.GET_BOX, self._parts, {"wait": wait, "ports": True})
+        self.info = await self._session.get(request, BoxInfo)
+        return self.info
 
     async def start(self, *, wait: float = WAIT_SECONDS) -> BoxInfo:
         return await self._change(routes.START_BOX, wait)

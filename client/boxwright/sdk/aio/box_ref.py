@@ -10,6 +10,7 @@ from boxwright.api.executions import MAIN, ExecutionInfo, ExecutionList
 from boxwright.api.streams import FRAMES
 from boxwright.sdk.aio.execution import AsyncExecution, new_id
 from boxwright.sdk.aio.files import AsyncFiles
+from boxwright.sdk.aio.ports import AsyncPorts
 from boxwright.sdk.aio.reader import AsyncReader
 from boxwright.sdk.aio.session import AsyncSession
 from boxwright.sdk.aio.ssh import AsyncSsh
@@ -21,7 +22,7 @@ from boxwright.sdk.transport.asynchronous import alongside
 _WITH_OUTPUT = {"Accept": FRAMES}
 
 
-class AsyncBoxRef:
+class AsyncBoxRef(AsyncPorts):
     """A box of which only the name or id is known. That is enough for commands and files."""
 
     def __init__(self, session: AsyncSession, address: str) -> None:

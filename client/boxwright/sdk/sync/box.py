@@ -38,8 +38,10 @@ class Box(BoxRef):
         return self.info.name
 
     def refresh(self, *, wait: float = 0) -> BoxInfo:
-        """With `wait`, once the box is Ready."""
-        return self._change(routes.GET_BOX, wait)
+        """With `wait`, once the box is Ready. It also lists the live ports."""
+        request = Request(routes.GET_BOX, self._parts, {"wait": wait, "ports": True})
+        self.info = self._session.get(request, BoxInfo)
+        return self.info
 
     def start(self, *, wait: float = WAIT_SECONDS) -> BoxInfo:
         return self._change(routes.START_BOX, wait)

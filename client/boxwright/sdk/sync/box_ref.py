@@ -14,6 +14,7 @@ from boxwright.sdk.requests import Request, Resend
 from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
 from boxwright.sdk.sync.execution import Execution, new_id
 from boxwright.sdk.sync.files import Files
+from boxwright.sdk.sync.ports import Ports
 from boxwright.sdk.sync.reader import Reader
 from boxwright.sdk.sync.session import Session
 from boxwright.sdk.sync.ssh import Ssh
@@ -22,7 +23,7 @@ from boxwright.sdk.transport.blocking import alongside
 _WITH_OUTPUT = {"Accept": FRAMES}
 
 
-class BoxRef:
+class BoxRef(Ports):
     """A box of which only the name or id is known. That is enough for commands and files."""
 
     def __init__(self, session: Session, address: str) -> None:

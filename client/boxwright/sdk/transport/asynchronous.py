@@ -85,6 +85,9 @@ class Connections:
             raise TransportError(str(error) or "timed out") from error
         return Response(raw)
 
+    async def websocket(self, target: str, headers: Mapping[str, str]) -> aiohttp.ClientWebSocketResponse:
+        return await self._session.ws_connect(URL(self._base + target, encoded=True), headers=headers)
+
     async def aclose(self) -> None:
         await self._session.close()
 

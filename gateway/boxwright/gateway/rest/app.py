@@ -9,11 +9,12 @@ from boxwright.api.errors import ApiError, Reason
 from boxwright.api.routes import ROUTES, Route
 from boxwright.api.streams import JSON
 from boxwright.gateway.failures import explain, text
-from boxwright.gateway.rest import boxes, executions, files, images, server, ssh
+from boxwright.gateway.rest import boxes, executions, files, images, server, ssh, tunnels
 from boxwright.gateway.rest.call import HANDLERS, Call, to_json
 from boxwright.gateway.services import Services
 
-__all__ = ["add_rest_api", "boxes", "executions", "files", "images", "server", "ssh"]  # These modules fill HANDLERS.
+# These modules fill HANDLERS.
+__all__ = ["add_rest_api", "boxes", "executions", "files", "images", "server", "ssh", "tunnels"]
 
 
 def add_rest_api(app: web.Application, services: Services) -> None:

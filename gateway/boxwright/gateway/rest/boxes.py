@@ -1,6 +1,6 @@
 """Routes about boxes."""
 
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from boxwright.api import boxes as api
@@ -16,7 +16,9 @@ from boxwright.gateway.boxes.events import follow_boxes
 from boxwright.gateway.boxes.runs import run_once
 from boxwright.gateway.boxes.service import is_current, is_stopping, new_token
 from boxwright.gateway.rest.call import Call, handles, to_lines
+from boxwright.gateway.rest.tunnels import live_ports
 from boxwright.protocol import messages
+from boxwright.protocol.errors import GuestError
 
 _STATES: dict[str, api.State] = {"Running": "running", "Stopped": "stopped", "Paused": "paused", "Failed": "failed"}
 
@@ -43,8 +45,12 @@ async def list_boxes(call: Call) -> api.BoxList:
 
 @handles(routes.GET_BOX)
 async def get(call: Call) -> api.BoxInfo:
-    wait, boxes = call.query(api.GetBox).wait, call.services.boxes
-    return describe(await boxes.ready(await boxes.get(call.caller, call.namespace, call.parts["box"]), wait))
+    query, boxes = call.query(api.InspectBox), call.services.boxes
+    info = describe(await boxes.ready(await boxes.get(call.caller, call.namespace, call.parts["box"]), query.wait))
+    if query.ports and info.status == "running" and info.ready:
+        with suppress(ApiError, GuestError):  # A box that will not say must still be described.
+            info.ports = (await live_ports(call)).ports
+    return info
 
 
 @handles(routes.UPDATE_BOX)
