@@ -59,7 +59,7 @@ class Command:
             raise failures.exceptions[0] from None
         finally:
             if ending is None:
-                await self._hang_up(guest)
+                await asyncio.shield(self._hang_up(guest))
         if ending.signal in _SIGNAL_NAMES:
             channel.exit_with_signal(_SIGNAL_NAMES[ending.signal])
         else:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import socket
+import weakref
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -86,6 +87,7 @@ class _Client(asyncssh.SSHServer):
         self._box: Box | None = None
         self._login = ""
         self._keyring = Keyring(None)
+        self._sessions: weakref.WeakSet[Session] = weakref.WeakSet()
         self._at_end = contextlib.AsyncExitStack()
 
     async def close(self) -> None:
@@ -130,7 +132,8 @@ class _Client(asyncssh.SSHServer):
         follow(None, seen if seen and seen.uid == box.uid else box)
 
     def session_requested(self) -> Session:
-        return Session(self._visit)
+        self._sessions.add(session := Session(self._visit))
+        return session
 
     def connection_requested(self, dest_host: str, dest_port: int, orig_host: str, orig_port: int) -> Any:
         return self._forwarding.to_box(dest_host, dest_port)
@@ -146,6 +149,8 @@ class _Client(asyncssh.SSHServer):
             self._cut(why)
 
     def _cut(self, why: str) -> None:
+        for session in self._sessions:  # `ssh` may exit with its last channel, and never read the disconnect.
+            session.fail(why)
         asyncio.get_running_loop().call_soon(self.connection.disconnect, asyncssh.DISC_BY_APPLICATION, why)
 
     def _leave(self, uid: str) -> None:

@@ -28,6 +28,11 @@ class Session(SSHServerStreamSession[bytes]):
         self._command = Command(visit.user)
         self._task: asyncio.Task[None] | None = None
 
+    def fail(self, why: str) -> None:
+        if self._task and not self._chan.is_closing():
+            self._chan.write_stderr(f"boxwright: {why}\r\n".encode())
+            self._chan.exit(_FAILED)
+
     def shell_requested(self) -> bool:
         return True
 
@@ -67,10 +72,7 @@ class Session(SSHServerStreamSession[bytes]):
         try:
             await self._serve(stdio)
         except Exception as error:
-            words = words_for(error)
-            if not channel.is_closing():
-                stdio.stderr.write(f"boxwright: {words}\r\n".encode())
-                channel.exit(_FAILED)
+            self.fail(words_for(error))
 
     async def _serve(self, stdio: Stdio) -> None:
         guest, line = await self._visit.guest(), self._chan.get_command()
