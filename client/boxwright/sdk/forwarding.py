@@ -15,10 +15,10 @@ import aiohttp
 from boxwright.aio.datagrams import Read, Write
 from boxwright.aio.serving import bind, serving
 from boxwright.api.errors import ErrorResponse
-from boxwright.sdk.aio.session import AsyncSession
-from boxwright.sdk.errors import BoxwrightError, InvalidArgumentError, UnreachableError, from_wire
-from boxwright.sdk.requests import Request, status_error
+from boxwright.sdk.errors import BoxwrightError, InvalidArgumentError, from_wire
+from boxwright.sdk.requests import Request
 from boxwright.sdk.settings import Settings
+from boxwright.sdk.websocket_session import WebSocketSession
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Forward:
                     os.unlink(self._socket_file)
 
     async def _run(self, settings: Settings, listener: socket.socket) -> None:
-        async with contextlib.aclosing(_Session(settings)) as self._session, serving(listener, self._serve):
+        async with contextlib.aclosing(WebSocketSession(settings)) as self._session, serving(listener, self._serve):
             await asyncio.wrap_future(self._closing)
 
     async def _serve(self, read: Read, write: Write) -> None:
@@ -77,19 +77,6 @@ class Forward:
         except BoxwrightError as error:
             self._on_error(error)
             raise ConnectionRefusedError from error
-
-
-class _Session(AsyncSession):
-    async def websocket(self, request: Request) -> aiohttp.ClientWebSocketResponse:
-        target, _ = request.encode(await self.namespace())
-        connections = await self._connect()
-        try:
-            return await connections.websocket(target, {"Authorization": f"Bearer {self._token}"})
-        except aiohttp.WSServerHandshakeError as error:
-            message = f"the gateway refused the connection with HTTP {error.status}"
-            raise status_error(request.operation, error.status, message) from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise UnreachableError(f"cannot reach {connections.server}: {error}", operation=request.operation) from None
 
 
 async def _send(read: Read, far_end: aiohttp.ClientWebSocketResponse) -> None:

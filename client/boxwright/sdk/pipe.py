@@ -4,35 +4,27 @@ import asyncio
 import contextlib
 import os
 import threading
-from collections.abc import Mapping
 from concurrent.futures import CancelledError
 
 import aiohttp
 
-from boxwright.sdk.errors import ConnectionLostError, UnreachableError
-from boxwright.sdk.requests import refusal, status_error
-from boxwright.sdk.transport.server import CONNECT_SECONDS, Server
+from boxwright.sdk.errors import ConnectionLostError
+from boxwright.sdk.requests import Request, refusal
+from boxwright.sdk.settings import Settings
+from boxwright.sdk.websocket_session import WebSocketSession
 
 _READ_SIZE = 256 << 10
 
 
-def pipe(server: Server, operation: str, target: str, headers: Mapping[str, str], source: int, sink: int) -> None:
+def pipe(settings: Settings, request: Request, source: int, sink: int) -> None:
     """Blocks until the gateway ends the stream."""
-    try:
-        asyncio.run(_pipe(server, operation, target, headers, source, sink))
-    except aiohttp.WSServerHandshakeError as error:
-        raise status_error(operation, error.status, f"{server} refused the WebSocket: HTTP {error.status}") from error
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise UnreachableError(f"cannot reach {server}: {error}", operation=operation) from error
+    asyncio.run(_pipe(settings, request, source, sink))
 
 
-async def _pipe(
-    server: Server, operation: str, target: str, headers: Mapping[str, str], source: int, sink: int
-) -> None:
-    timeout, proxy = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS), server.proxy and server.proxy.geturl()
+async def _pipe(settings: Settings, request: Request, source: int, sink: int) -> None:
     async with (
-        aiohttp.ClientSession(timeout=timeout, proxy=proxy or None) as session,
-        session.ws_connect(f"{server}{target}", headers=headers, ssl=server.tls or True) as websocket,
+        contextlib.aclosing(WebSocketSession(settings)) as session,
+        await session.websocket(request) as websocket,
     ):
         # A thread, since the source may be a file, or shared with a program that needs it to block.
         threading.Thread(target=_send, args=(source, websocket, asyncio.get_running_loop()), daemon=True).start()
@@ -41,9 +33,9 @@ async def _pipe(
                 output.write(message.data)
                 output.flush()
         if message.type is aiohttp.WSMsgType.TEXT:
-            raise refusal(operation, 400, message.data.encode())
+            raise refusal(request.operation, 400, message.data.encode())
         if message.type is not aiohttp.WSMsgType.BINARY:
-            raise ConnectionLostError(f"{server} ended the connection", operation=operation)
+            raise ConnectionLostError("the gateway ended the connection", operation=request.operation)
 
 
 def _send(source: int, websocket: aiohttp.ClientWebSocketResponse, loop: asyncio.AbstractEventLoop) -> None:

@@ -19,7 +19,6 @@ from boxwright.sdk.errors import AuthenticationError, BoxwrightError, Configurat
 from boxwright.sdk.requests import BackOff, M, Request, refusal
 from boxwright.sdk.settings import Settings
 from boxwright.sdk.transport.asynchronous import Connections, Lock, sleep
-from boxwright.sdk.transport.server import Server
 
 Page = TypeVar("Page", BoxList, ImageList)
 Content = bytes | Callable[[], AsyncIterable[bytes]]  # A function is called once for each attempt.
@@ -103,11 +102,6 @@ class AsyncSession:
             if token == self._token:
                 self._ticket_time = -math.inf
         raise error
-
-    async def handshake(self, request: Request) -> tuple[Server, str, dict[str, str]]:
-        """The server, target and headers with which to open a WebSocket."""
-        target, _ = request.encode(await self.namespace())
-        return (await self._connect()).server, target, {"Authorization": f"Bearer {self._token}"}
 
     async def lines(self, request: Request, model: type[M], *, reconnect: bool = False) -> AsyncGenerator[M, None]:
         """A stream of objects. Once it has begun, it starts over after a break only with `reconnect`."""

@@ -47,6 +47,4 @@ class AsyncSsh:
         """Carry one SSH connection between two file descriptors and the box, until it ends."""
         from boxwright.sdk.pipe import pipe  # It loads aiohttp, which the blocking client otherwise does without.
 
-        request = Request(routes.CONNECT_SSH, self._parts)
-        server, target, headers = await self._session.handshake(request)
-        await offload(pipe, server, request.operation, target, headers, source, sink)
+        await offload(pipe, self._session.settings, Request(routes.CONNECT_SSH, self._parts), source, sink)

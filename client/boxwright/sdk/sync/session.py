@@ -20,7 +20,6 @@ from boxwright.sdk.settings import Settings
 from boxwright.sdk.sync.exchange import Answer, exchange
 from boxwright.sdk.sync.kubernetes import log_in
 from boxwright.sdk.transport.blocking import Connections, Lock, sleep
-from boxwright.sdk.transport.server import Server
 
 Page = TypeVar("Page", BoxList, ImageList)
 Content = bytes | Callable[[], Iterable[bytes]]  # A function is called once for each attempt.
@@ -104,11 +103,6 @@ class Session:
             if token == self._token:
                 self._ticket_time = -math.inf
         raise error
-
-    def handshake(self, request: Request) -> tuple[Server, str, dict[str, str]]:
-        """The server, target and headers with which to open a WebSocket."""
-        target, _ = request.encode(self.namespace())
-        return (self._connect()).server, target, {"Authorization": f"Bearer {self._token}"}
 
     def lines(self, request: Request, model: type[M], *, reconnect: bool = False) -> Generator[M, None]:
         """A stream of objects. Once it has begun, it starts over after a break only with `reconnect`."""

@@ -48,6 +48,4 @@ class Ssh:
         """Carry one SSH connection between two file descriptors and the box, until it ends."""
         from boxwright.sdk.pipe import pipe  # It loads aiohttp, which the blocking client otherwise does without.
 
-        request = Request(routes.CONNECT_SSH, self._parts)
-        server, target, headers = self._session.handshake(request)
-        offload(pipe, server, request.operation, target, headers, source, sink)
+        offload(pipe, self._session.settings, Request(routes.CONNECT_SSH, self._parts), source, sink)
