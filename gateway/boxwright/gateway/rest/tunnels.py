@@ -15,6 +15,7 @@ from boxwright.protocol.errors import GuestError
 from boxwright.protocol.ports import ListPorts
 
 _LISTING_SECONDS = 30
+_PARTING_SECONDS = 600  # A slow client may have much left to read when the box is done.
 
 
 @handles(routes.LIST_PORTS)
@@ -33,7 +34,7 @@ async def live_ports(call: Call) -> api.LivePorts:
 
 @handles(routes.CONNECT_PORT)
 async def connect(call: Call) -> web.StreamResponse:
-    wanted, socket = call.query(api.ConnectPort), web.WebSocketResponse(compress=False)
+    wanted, socket = call.query(api.ConnectPort), web.WebSocketResponse(compress=False, timeout=_PARTING_SECONDS)
     if not socket.can_prepare(call.request):
         raise ApiError(Reason.INVALID_ARGUMENT, "this route is a WebSocket")
     box = await _entered(call)
