@@ -44,9 +44,28 @@ def test_stdin_is_idempotent_by_offset(api, box):
     execution = api.start(box, "cat", stdin=True)
     stdin = f"{box}/executions/{execution}/stdin"
     assert api.ok("POST", stdin, content=b"abc", params={"offset": 0}) == {"offset": 3}
+    for _ in range(2):
+        assert api.ok("POST", stdin, content=b"XY", params={"writer": "other", "offset": 0}) == {"offset": 2}
+    assert "has 3 bytes" in api.refused("POST", stdin, params={"offset": 4, "close": True})["message"]
     assert api.ok("POST", stdin, content=b"bcd", params={"offset": 1, "close": True}) == {"offset": 4}
-    assert api.read(box, execution).stdout == b"abcd"
+    assert api.read(box, execution).stdout == b"abcXYd"
     assert api.refused("POST", stdin, content=b"e")["reason"] == "stdin_closed"
+
+
+def test_a_repeated_end_of_input_ends_one_reader_of_a_terminal(api, box):
+    execution = api.start(box, "cat >/dev/null; read line; echo got $line", tty=True)
+    stdin = f"{box}/executions/{execution}/stdin"
+    for _ in range(2):
+        api.ok("POST", stdin, content=b"no line end", params={"offset": 0, "close": True})
+    api.ok("POST", stdin, content=b"more\n")
+    assert b"got more" in api.read(box, execution).stdout
+
+
+def test_a_repeat_is_refused_if_the_box_is_younger_than_the_first_attempt(api, box):
+    body = {"command": "true", "execution_id": "resent"}
+    assert "may have run" in api.refused("POST", f"{box}/exec", json=body | {"resent_after": 10**6})["message"]
+    first = api.ok("POST", f"{box}/exec", json=body | {"resent_after": 0})
+    assert api.ok("POST", f"{box}/exec", json=body | {"resent_after": 10**6})["started_at"] == first["started_at"]
 
 
 def test_a_terminal_can_be_resized(api, box):

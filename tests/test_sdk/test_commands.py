@@ -102,6 +102,21 @@ def test_input_larger_than_every_buffer_does_not_deadlock(box):
     assert box.exec(["cat"], stdin=data).stdout_bytes == data
 
 
+def test_input_of_another_type_is_never_dropped(box):
+    assert box.exec(["cat"], stdin=bytearray(b"abc")).stdout == "abc"
+    with pytest.raises(errors.InvalidArgumentError, match="not list"):
+        box.exec(["cat"], stdin=[b"abc"])
+
+
+def test_a_wait_of_no_time_is_a_poll(box):
+    execution = box.exec(["cat"], stdin=True, background=True)
+    with pytest.raises(errors.WaitTimeoutError):
+        execution.wait(0)
+    execution.write("done", close=True)
+    box.attach(execution.id).wait()
+    assert execution.wait(0).stdout == "done"
+
+
 def test_a_command_need_not_read_its_input(box):
     assert box.exec(["head", "-c", "2"], stdin=b"x" * (3 << 20)).check().stdout == "xx"
 

@@ -30,6 +30,7 @@ def test_a_command_whose_answer_is_lost_runs_once(box, network, folder):
     network.lose_answer_to = b"/exec "
     assert box.exec(f"mkdir -p {folder}; echo ran >> {folder}/log; cat {folder}/log").stdout == "ran\n"
     assert (box.files.read(f"{folder}/log"), network.cuts) == (b"ran\n", 1)
+    assert network.sent.count(b'"resent_after"') == 1
 
 
 def test_input_whose_answer_is_lost_arrives_once(box, network):
@@ -37,7 +38,7 @@ def test_input_whose_answer_is_lost_arrives_once(box, network):
     network.lose_answer_to = b"/stdin?offset"
     execution.write("once")
     execution.close_stdin()
-    assert (execution.wait().stdout, network.cuts) == ("once", 1)
+    assert (execution.wait().stdout, network.cuts, network.sent.count(b"/stdin?")) == ("once", 1, 3)
 
 
 def test_a_create_whose_answer_is_lost_makes_one_box(client, network):

@@ -55,14 +55,19 @@ class Request:
     body: Fields | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     resend: Resend | None = None  # Unless set, as the route says.
+    dated: bool = False  # Whether a repeat says how long ago the first attempt that may have arrived was.
+    _sent_at: float = field(default=0, init=False)
+    _doubted_since: float | None = field(default=None, init=False)
 
     @property
     def operation(self) -> str:
         return self.route.operation
 
     def encode(self, namespace: str) -> tuple[str, bytes]:
-        """The target and the JSON body."""
-        parts = {"namespace": namespace, **self.parts}
+        """The target and the JSON body of one attempt."""
+        parts, self._sent_at = {"namespace": namespace, **self.parts}, time.monotonic()
+        if self.dated and self._doubted_since is not None:
+            self.body = {**(self.body or {}), "resent_after": self._sent_at - self._doubted_since}
         try:
             for kind, name in parts.items():
                 if name in ("", ".", ".."):
@@ -90,7 +95,16 @@ class Request:
             return True
         if error.code in ("too_many_requests", "ticket_expired"):
             return resend >= Resend.IF_REFUSED
+        self._doubted_since = self._doubted_since or self._sent_at or None
         return isinstance(error, errors.UnavailableError) and resend is Resend.ALWAYS
+
+
+def as_bytes(data: object, operation: str) -> bytes:
+    if isinstance(data, str):
+        return data.encode()
+    if isinstance(data, bytes | bytearray | memoryview):
+        return bytes(data)
+    raise errors.InvalidArgumentError(f"expected text or bytes, not {type(data).__name__}", operation=operation)
 
 
 def _present(fields: Fields) -> dict[str, Any]:

@@ -29,6 +29,9 @@ class Exec(Input):
     rows: Side = 24
     execution_id: Id | None = Field(None, description="If the box knows this id already, nothing new starts.")
     reader: Id | None = Field(None, description="Hold the output from its first byte for this reader.")
+    resent_after: Annotated[float, Field(ge=0)] | None = Field(
+        None, description="Seconds since the first attempt. A box that may have forgotten it refuses this one."
+    )
 
 
 class ExecutionInfo(Output):
@@ -69,12 +72,13 @@ class ReadLogs(ReadOutput):
 
 
 class WriteStdin(Input):
+    writer: Id | None = Field(None, description="A name of the client's choice. Each writer has its own offset.")
     offset: Offset | None = Field(None, description="Of the body's first byte. What is there already is skipped.")
     close: bool = Field(False, description="End the input after the body.")
 
 
 class StdinWritten(Output):
-    offset: int
+    offset: int = Field(description="Where this writer's next write starts.")
 
 
 class SendSignal(Input):

@@ -6,6 +6,7 @@ import resource
 import socket
 import sys
 import threading
+import time
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -89,6 +90,7 @@ class Agent:
 
     def _prepare(self, request: messages.Prepare, _: Connection) -> Done:
         self._workload.prepare(request)
+        self._processes.complete_since = time.time()
         self._meter.start()
         return Done()
 

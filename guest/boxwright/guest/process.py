@@ -37,6 +37,7 @@ class Process:
         self.request = request
         self.log = log
         self.stdin = Stdin(None, terminal=False)
+        self.started = time.time()
         self.finished = False
         self.revision = 0
         self.followers: set[Connection] = set()  # Woken by output and by each new revision.
@@ -49,7 +50,6 @@ class Process:
         self._outputs: dict[int, Kind] = {}
         self._read_size = _PIPE_SIZE
         self._paused = False
-        self._started = time.time()
         self._ended: Exit | None = None  # Becomes `_exit` once the run's output is complete.
         self._exit: Exit | None = None
         self._timer = 0
@@ -62,7 +62,7 @@ class Process:
         return ProcessInfo(
             id=self.request.id,
             argv=[argument[:256] for argument in self.request.argv[:16]],
-            started=self._started,
+            started=self.started,
             exit=self._exit,
             finished=self.finished,
             restarts=self._restarts,
@@ -188,7 +188,7 @@ class Process:
         self._outputs, self._exit = {}, self._ended
         self.stdin.abandon()
         if self._restart == "Always" or (self._restart == "OnFailure" and self._exit.code != 0):
-            if self._exit.time - self._started > _HEALTHY_RUN:
+            if self._exit.time - self.started > _HEALTHY_RUN:
                 self._failures = 0
             if self._cgroup:
                 self._cgroup.kill()
@@ -210,7 +210,7 @@ class Process:
             self.log.append(Kind.STDERR, f"{error}\n".encode(errors="replace"))
             self._plan_restart()
             return
-        self._started = time.time()
+        self.started = time.time()
         self._restarts += 1
         self.follow(launched)
         self._announce()

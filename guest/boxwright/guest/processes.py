@@ -1,6 +1,7 @@
 """Process requests, and the table of live and recent processes."""
 
 import threading
+import time
 from collections import deque
 from functools import partial
 
@@ -21,6 +22,7 @@ _READER_PATIENCE = 30
 
 class Processes:
     def __init__(self, workload: Workload, pump: Pump, output_budget: int) -> None:
+        self.complete_since = 0.0  # The table has every process that started after this Unix time.
         self._workload = workload
         self._budget = Budget(output_budget)
         self._pump = pump
@@ -93,14 +95,7 @@ class Processes:
         return Done()
 
     def write_input(self, request: messages.WriteInput, connection: Connection) -> messages.InputWritten:
-        stdin, offset = self._find(request.id).stdin, request.offset
-        for data in connection.content():
-            stdin.write(data, offset, connection)
-            if offset is not None:
-                offset += len(data)
-        if request.close:
-            stdin.end(connection)
-        return messages.InputWritten(offset=stdin.written)
+        return messages.InputWritten(offset=self._find(request.id).stdin.write(request, connection))
 
     def resize(self, request: messages.Resize, _: Connection) -> Done:
         self._find(request.id).stdin.resize(request.terminal)
@@ -138,6 +133,9 @@ class Processes:
             known = self._table.get(request.id)
             if known and not (request.replace and known.finished):
                 return known
+            if request.resent_after is not None and time.time() - request.resent_after < self.complete_since:
+                message = "the command may have run before the box restarted or forgot it, so it was not started again"
+                raise GuestError(errors.NO_SUCH_PROCESS, message)
             process = Process(request, self._workload, self._pump, OutputLog(self._budget), self._retire)
             launched = process.launch()
             with self._lock:
@@ -177,5 +175,6 @@ class Processes:
     def _forget(self, process: Process) -> None:
         if self._table.get(process.request.id) is process:
             del self._table[process.request.id]
+        self.complete_since = max(self.complete_since, process.started)
         process.log.trim(0)
         process.release_cgroup()

@@ -113,6 +113,7 @@ class Start(Request[ProcessInfo]):
     keep: bool = False  # Remember it for the life of the VM, however many others finish.
     replace: bool = False  # Take the id over from a process that has finished.
     reader: str = ""  # Hold the output from its first byte for this reader; see `Read`.
+    resent_after: float | None = None  # Seconds. It is refused if the guest may have forgotten the first attempt.
 
 
 class Report(Message):
@@ -165,10 +166,11 @@ class InputWritten(Message):
 
 
 class WriteInput(Request[InputWritten]):
-    """Write the content to stdin. With an offset, the bytes that an earlier call wrote already are skipped."""
+    """Write the content to stdin. With an offset, what this writer has written already is skipped, an end too."""
 
     has_content: ClassVar[bool] = True
     id: str
+    writer: str = ""
     offset: int | None = None
     close: bool = False
 

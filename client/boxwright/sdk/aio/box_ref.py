@@ -15,7 +15,7 @@ from boxwright.sdk.aio.reader import AsyncReader
 from boxwright.sdk.aio.session import AsyncSession
 from boxwright.sdk.aio.ssh import AsyncSsh
 from boxwright.sdk.errors import BoxwrightError, InvalidArgumentError, StdinClosedError
-from boxwright.sdk.requests import Request, Resend
+from boxwright.sdk.requests import Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
 from boxwright.sdk.transport.asynchronous import alongside
 
@@ -82,7 +82,8 @@ class AsyncBoxRef(AsyncPorts):
         """
         if stdin is True and not background:
             raise InvalidArgumentError("stdin=True needs background=True, or nothing could write", operation="exec")
-        id, reader, given = new_id(), new_id(), stdin if isinstance(stdin, str | bytes) else None
+        id, reader = new_id(), new_id()
+        given = None if stdin is None or isinstance(stdin, bool) else as_bytes(stdin, "exec")
         body = _describe(command, tty) | {
             "execution_id": id,
             "reader": reader,
@@ -92,7 +93,7 @@ class AsyncBoxRef(AsyncPorts):
             "timeout_seconds": timeout,
             "stdin": stdin is True or given is not None,
         }
-        start = Request(routes.EXEC, self._parts, body=body, resend=Resend.ALWAYS)
+        start = Request(routes.EXEC, self._parts, body=body, resend=Resend.ALWAYS, dated=True)
         in_one_request = not background and given is None
         if in_one_request:
             start.headers = _WITH_OUTPUT
@@ -140,7 +141,7 @@ class AsyncBoxRef(AsyncPorts):
         """The present use of resources. With `since`, a Unix time, also its history."""
         return await self._session.get(Request(routes.GET_METRICS, self._parts, {"since": since}), Metrics)
 
-    async def _feed(self, execution: AsyncExecution, data: str | bytes) -> None:
+    async def _feed(self, execution: AsyncExecution, data: bytes) -> None:
         try:
             with suppress(StdinClosedError):  # A command need not read all of its input.
                 await execution.write(data, close=True)

@@ -6,12 +6,12 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from boxwright.api import routes
-from boxwright.api.executions import ExecutionInfo, StdinWritten
+from boxwright.api.executions import ExecutionInfo
 from boxwright.sdk.aio.reader import AsyncReader
 from boxwright.sdk.aio.session import AsyncSession
 from boxwright.sdk.errors import OutputNotSeenError
 from boxwright.sdk.frames import Collector
-from boxwright.sdk.requests import Deadline, Request, Resend
+from boxwright.sdk.requests import Deadline, Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
 from boxwright.sdk.transport.asynchronous import Lock
 
@@ -40,6 +40,7 @@ class AsyncExecution:
         )
         self._collector = Collector(max_output)
         self._stdin_lock = Lock()
+        self._writer: tuple[str, int] | None = None  # Its name and offset.
 
     def __repr__(self) -> str:
         return f"<Execution {self.id}>"
@@ -55,6 +56,8 @@ class AsyncExecution:
 
     async def wait(self, timeout: float | None = None) -> ExecResult:
         """The result, with the output that was not iterated. If `timeout` runs out, the command carries on."""
+        if timeout == 0 and (await self.info()).status != "running":
+            timeout = None
         async with aclosing(self._reader.pieces(Deadline(timeout))) as pieces:
             async for piece in pieces:
                 self._collector.add(piece)
@@ -88,11 +91,13 @@ class AsyncExecution:
 
     async def write(self, data: str | bytes, *, close: bool = False) -> None:
         """Write to stdin, which must be open: start the command with `stdin=True` or a terminal."""
-        content = data.encode() if isinstance(data, str) else data
+        content = as_bytes(data, routes.WRITE_STDIN.operation)
         async with self._stdin_lock:
-            # An offset makes the write safe to repeat. It is asked for each time, since others may have written.
-            offset = await self._write(b"", None, close=False) if content else None
-            await self._write(content, offset, close=close)
+            # After a failure the offset is unknown, and a second end would pass for a repeat. Both take a new name.
+            (name, offset), self._writer = self._writer or (new_id(), 0), None
+            query = {"offset": offset, "writer": name, "close": close}
+            await self._session.call(Request(routes.WRITE_STDIN, self._parts, query, resend=Resend.ALWAYS), content)
+            self._writer = None if close else (name, offset + len(content))
 
     async def close_stdin(self) -> None:
         await self.write(b"", close=True)
@@ -111,11 +116,6 @@ class AsyncExecution:
     async def detach(self) -> None:
         """Say that this reader will read no more, so that the command need not wait for it."""
         await self._session.call(self._detach(self._reader))
-
-    async def _write(self, content: bytes, offset: int | None, *, close: bool) -> int:
-        query = {"offset": offset, "close": close}
-        request = Request(routes.WRITE_STDIN, self._parts, query, resend=Resend.ALWAYS)
-        return (await self._session.get(request, StdinWritten, content)).offset
 
     def _detach(self, reader: AsyncReader) -> Request:
         return Request(routes.DETACH_READER, {**self._parts, "reader": reader.name or ""})

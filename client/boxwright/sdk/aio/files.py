@@ -10,7 +10,7 @@ from boxwright.api.files import FileEvent, FileInfo
 from boxwright.sdk.aio.transfers import AsyncTransfers
 from boxwright.sdk.errors import LimitError
 from boxwright.sdk.packing import read_chunks
-from boxwright.sdk.requests import Request, Resend
+from boxwright.sdk.requests import Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT
 from boxwright.sdk.transport.asynchronous import produce
 
@@ -51,7 +51,7 @@ class AsyncFiles(AsyncTransfers):
         """Write a file whole or not at all, making missing folders. A binary file or chunks are streamed."""
         request = Request(routes.WRITE_FILE, self._parts, {"path": path, "mode": mode, "user": user})
         if isinstance(content, str | bytes | bytearray | memoryview):
-            await self._session.call(request, content.encode() if isinstance(content, str) else bytes(content))
+            await self._session.call(request, as_bytes(content, request.operation))
         else:
             chunks = produce(read_chunks(cast(IO[bytes], content))) if hasattr(content, "read") else content
             request.resend = Resend.IF_UNSENT

@@ -10,7 +10,7 @@ from boxwright.api.boxes import Metrics
 from boxwright.api.executions import MAIN, ExecutionInfo, ExecutionList
 from boxwright.api.streams import FRAMES
 from boxwright.sdk.errors import BoxwrightError, InvalidArgumentError, StdinClosedError
-from boxwright.sdk.requests import Request, Resend
+from boxwright.sdk.requests import Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
 from boxwright.sdk.sync.execution import Execution, new_id
 from boxwright.sdk.sync.files import Files
@@ -83,7 +83,8 @@ class BoxRef(Ports):
         """
         if stdin is True and not background:
             raise InvalidArgumentError("stdin=True needs background=True, or nothing could write", operation="exec")
-        id, reader, given = new_id(), new_id(), stdin if isinstance(stdin, str | bytes) else None
+        id, reader = new_id(), new_id()
+        given = None if stdin is None or isinstance(stdin, bool) else as_bytes(stdin, "exec")
         body = _describe(command, tty) | {
             "execution_id": id,
             "reader": reader,
@@ -93,7 +94,7 @@ class BoxRef(Ports):
             "timeout_seconds": timeout,
             "stdin": stdin is True or given is not None,
         }
-        start = Request(routes.EXEC, self._parts, body=body, resend=Resend.ALWAYS)
+        start = Request(routes.EXEC, self._parts, body=body, resend=Resend.ALWAYS, dated=True)
         in_one_request = not background and given is None
         if in_one_request:
             start.headers = _WITH_OUTPUT
@@ -141,7 +142,7 @@ class BoxRef(Ports):
         """The present use of resources. With `since`, a Unix time, also its history."""
         return self._session.get(Request(routes.GET_METRICS, self._parts, {"since": since}), Metrics)
 
-    def _feed(self, execution: Execution, data: str | bytes) -> None:
+    def _feed(self, execution: Execution, data: bytes) -> None:
         try:
             with suppress(StdinClosedError):  # A command need not read all of its input.
                 execution.write(data, close=True)

@@ -7,10 +7,10 @@ from collections.abc import Generator
 from contextlib import closing
 
 from boxwright.api import routes
-from boxwright.api.executions import ExecutionInfo, StdinWritten
+from boxwright.api.executions import ExecutionInfo
 from boxwright.sdk.errors import OutputNotSeenError
 from boxwright.sdk.frames import Collector
-from boxwright.sdk.requests import Deadline, Request, Resend
+from boxwright.sdk.requests import Deadline, Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
 from boxwright.sdk.sync.reader import Reader
 from boxwright.sdk.sync.session import Session
@@ -41,6 +41,7 @@ class Execution:
         )
         self._collector = Collector(max_output)
         self._stdin_lock = Lock()
+        self._writer: tuple[str, int] | None = None  # Its name and offset.
 
     def __repr__(self) -> str:
         return f"<Execution {self.id}>"
@@ -56,6 +57,8 @@ class Execution:
 
     def wait(self, timeout: float | None = None) -> ExecResult:
         """The result, with the output that was not iterated. If `timeout` runs out, the command carries on."""
+        if timeout == 0 and (self.info()).status != "running":
+            timeout = None
         with closing(self._reader.pieces(Deadline(timeout))) as pieces:
             for piece in pieces:
                 self._collector.add(piece)
@@ -89,11 +92,13 @@ class Execution:
 
     def write(self, data: str | bytes, *, close: bool = False) -> None:
         """Write to stdin, which must be open: start the command with `stdin=True` or a terminal."""
-        content = data.encode() if isinstance(data, str) else data
+        content = as_bytes(data, routes.WRITE_STDIN.operation)
         with self._stdin_lock:
-            # An offset makes the write safe to repeat. It is asked for each time, since others may have written.
-            offset = self._write(b"", None, close=False) if content else None
-            self._write(content, offset, close=close)
+            # After a failure the offset is unknown, and a second end would pass for a repeat. Both take a new name.
+            (name, offset), self._writer = self._writer or (new_id(), 0), None
+            query = {"offset": offset, "writer": name, "close": close}
+            self._session.call(Request(routes.WRITE_STDIN, self._parts, query, resend=Resend.ALWAYS), content)
+            self._writer = None if close else (name, offset + len(content))
 
     def close_stdin(self) -> None:
         self.write(b"", close=True)
@@ -112,11 +117,6 @@ class Execution:
     def detach(self) -> None:
         """Say that this reader will read no more, so that the command need not wait for it."""
         self._session.call(self._detach(self._reader))
-
-    def _write(self, content: bytes, offset: int | None, *, close: bool) -> int:
-        query = {"offset": offset, "close": close}
-        request = Request(routes.WRITE_STDIN, self._parts, query, resend=Resend.ALWAYS)
-        return (self._session.get(request, StdinWritten, content)).offset
 
     def _detach(self, reader: Reader) -> Request:
         return Request(routes.DETACH_READER, {**self._parts, "reader": reader.name or ""})

@@ -11,7 +11,7 @@ from boxwright.api import routes
 from boxwright.api.files import FileEvent, FileInfo
 from boxwright.sdk.errors import LimitError
 from boxwright.sdk.packing import read_chunks
-from boxwright.sdk.requests import Request, Resend
+from boxwright.sdk.requests import Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT
 from boxwright.sdk.sync.transfers import Transfers
 from boxwright.sdk.transport.blocking import produce
@@ -53,7 +53,7 @@ class Files(Transfers):
         """Write a file whole or not at all, making missing folders. A binary file or chunks are streamed."""
         request = Request(routes.WRITE_FILE, self._parts, {"path": path, "mode": mode, "user": user})
         if isinstance(content, str | bytes | bytearray | memoryview):
-            self._session.call(request, content.encode() if isinstance(content, str) else bytes(content))
+            self._session.call(request, as_bytes(content, request.operation))
         else:
             chunks = produce(read_chunks(cast(IO[bytes], content))) if hasattr(content, "read") else content
             request.resend = Resend.IF_UNSENT

@@ -27,6 +27,7 @@ def start_of(wanted: Exec) -> messages.Start:
         stdin=wanted.stdin,
         terminal=messages.Terminal(columns=wanted.cols, rows=wanted.rows) if wanted.tty else None,
         reader=wanted.reader or "",
+        resent_after=wanted.resent_after,
     )
 
 

@@ -1,6 +1,7 @@
 """Routes about commands."""
 
 import signal
+import time
 from contextlib import aclosing
 
 from aiohttp import hdrs, web
@@ -22,8 +23,10 @@ _KEEPALIVE = frame(Frame.KEEPALIVE)
 
 @handles(routes.EXEC)
 async def execute(call: Call) -> api.ExecutionInfo | web.StreamResponse:
-    guest = await call.guest()
+    arrived, guest = time.monotonic(), await call.guest()
     start = commands.start_of(await call.body(api.Exec))
+    if start.resent_after is not None:
+        start.resent_after += time.monotonic() - arrived  # The wait for a box that is starting counts too.
     if FRAMES in call.request.headers.get(hdrs.ACCEPT, ""):
         return await _send_window(call, guest, messages.Read(id=start.id, reader=start.reader, start=start))
     return commands.describe(await guest.call(start))
@@ -48,7 +51,9 @@ async def read_logs(call: Call) -> web.StreamResponse:
 @handles(routes.WRITE_STDIN)
 async def write_stdin(call: Call) -> api.StdinWritten:
     query, guest = call.query(api.WriteStdin), await call.guest()
-    request = messages.WriteInput(id=call.parts["execution"], offset=query.offset, close=query.close)
+    request = messages.WriteInput(
+        id=call.parts["execution"], writer=query.writer or "", offset=query.offset, close=query.close
+    )
     written = await guest.call(request, await call.content(), seconds=limits.WAIT_SECONDS)
     return api.StdinWritten(offset=written.offset)
 
