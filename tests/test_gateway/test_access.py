@@ -162,3 +162,14 @@ def test_revoking_ends_open_streams(cluster, api, user, box):
             sum(map(len, download.iter_raw()))
     assert by_key.refused("POST", f"{box}/exec", json=TRUE)["status"] == 401
     api.ok("DELETE", f"{box}/executions/revoked")
+
+
+def test_a_repeated_create_neither_reads_edits_nor_deletes(api, user):
+    creator = user(("create", "boxes"))
+    body = {"name": "repeated", "spec": {"imageRef": {"name": "absent"}}}
+    options = {"json": body, "headers": {"Idempotency-Key": "k"}}
+    creator.ok("POST", "boxes", params={"wait": 0}, **options)
+    assert creator.refused("POST", "boxes", **options)["box"] == "repeated"
+    api.ok("PATCH", "boxes/repeated", json={"spec": {"env": [{"name": "A", "value": "private"}]}})
+    assert "may not get" in creator.refused("POST", "boxes", params={"wait": 0}, **options)["message"]
+    api.ok("DELETE", "boxes/repeated")

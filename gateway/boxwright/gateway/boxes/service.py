@@ -72,16 +72,21 @@ class Boxes:
             metadata = {"name": f"box-{mark[:12]}", **metadata, "annotations": annotations}
         if "name" in metadata:
             del metadata["generateName"]
+        earlier = None
         try:
             box = await writer.create(Box, namespace, {"metadata": metadata, "spec": spec})
         except ConflictError:
             if not (key and (earlier := await self._created_earlier(namespace, metadata["name"], mark))):
                 raise
             box = earlier
+            if box.metadata.generation > 1:  # It no longer holds only what the caller sent.
+                await caller.require(Right("get", "boxes", namespace, box.name))
         if not wait:
             return box
         box = await self._settled(box, wait)
-        if box.status.holds(STALLED) and not box.status.started_at:  # It holds nothing, and its maker has no handle.
+        is_useless = box.status.holds(STALLED) and not box.status.started_at  # And its maker has no handle.
+        # Whoever may edit annotations can make any box pass for their earlier one.
+        if is_useless and (not earlier or await caller.may(Right("delete", "boxes", namespace, box.name))):
             await writer.delete(box)
             raise _unready(box, wait, left_behind=False)
         return _require_ready(box, wait)
