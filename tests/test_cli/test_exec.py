@@ -1,10 +1,12 @@
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
 from tests.support.waiting import eventually
+from tests.test_cli.conftest import BOXWRIGHT
 
 
 def is_running(box, word):
@@ -79,3 +81,9 @@ def test_missing_output_is_reported_and_fails(cli, box):
     execution.detach()
     eventually(lambda: execution.info().status == "completed")
     assert "bytes of output are missing" in cli.complaint("attach", "shared", execution.id, code=125)
+
+
+def test_closed_streams_are_empty_ones(cli, workspace):
+    script = f"{BOXWRIGHT} exec -i {workspace.box} sh -c 'seq 9; wc -c >&2' <&- >&-"
+    result = subprocess.run(script, shell=True, env=cli.environment, capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"0\n")

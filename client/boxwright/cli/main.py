@@ -58,7 +58,15 @@ def root(
     invocation.obj = options.Connection(namespace, kubeconfig, context)
 
 
+def _fill_closed_streams() -> None:
+    """Or the next socket would take a closed stream's number, and be read or written as that stream."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
 def main() -> None:
+    _fill_closed_streams()
     # As exceptions, these let a command tidy up: restore the terminal, or delete the box of `run --rm`.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
