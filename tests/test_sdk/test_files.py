@@ -177,3 +177,10 @@ def test_a_rename_is_one_event(box, folder):
         box.files.remove(f"{folder}/b")
         seen = [(event.kind, event.old_path, event.path) for event in (next(events), next(events))]
     assert seen == [("renamed", f"{folder}/deep/a", f"{folder}/b"), ("removed", None, f"{folder}/b")]
+
+
+def test_a_private_folder_stays_private(box, folder, tmp_path):
+    box.files.mkdir(f"{folder}/keys", mode=0o700)
+    box.files.download(f"{folder}/keys", tmp_path)
+    box.files.download(f"{folder}/keys", tmp_path / "renamed")
+    assert {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {"keys": 0o700, "renamed": 0o700}

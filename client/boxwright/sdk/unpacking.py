@@ -22,10 +22,14 @@ def save_file(chunks: Iterable[bytes], path: Path, *, like: FileInfo, overwrite:
         return Copied(1, _write(folder, path.name, chunks, like.mode, like.modified, overwrite))
 
 
-def save_tree(chunks: Iterable[bytes], destination: Path, top: str, *, overwrite: bool) -> Copied:
-    """Unpack a tar archive into `destination`, or into its folder `top`."""
+def save_tree(chunks: Iterable[bytes], destination: Path, top: str, *, overwrite: bool, mode: int = 0o777) -> Copied:
+    """Unpack a tar archive into `destination`, or into its folder `top`. If that is new, it gets `mode`."""
     copied, source, root = Copied(), Archive(chunks), destination / top
-    with _opened(destination) as outer, _Walker(outer) as entrance, _Walker(entrance.enter(_parts(top))) as walker:
+    with (
+        _opened(destination, 0o777 if top else mode) as outer,
+        _Walker(outer) as entrance,
+        _Walker(entrance.enter(_parts(top), mode)) as walker,
+    ):
         for entry in source.entries():
             parts = _parts(entry.name)
             try:
@@ -97,8 +101,8 @@ def _staged(folder: int, name: str, overwrite: bool) -> Iterator[str]:
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    folder.mkdir(parents=True, exist_ok=True)
+def _opened(folder: Path, mode: int = 0o777) -> Iterator[int]:
+    folder.mkdir(mode & 0o777 | 0o700, parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield descriptor

@@ -94,7 +94,7 @@ class Transfers:
         if is_folder:
             query = {"path": f"{source}/.", "follow_symlinks": follow_symlinks, "include_parent": False}
             request, total = Request(routes.DOWNLOAD_TREE, self._parts, query, resend=_resend(overwrite)), None
-            save = partial(unpacking.save_tree, destination=local, top=name, overwrite=overwrite)
+            save = partial(unpacking.save_tree, destination=local, top=name, overwrite=overwrite, mode=found.mode)
         elif inside and not name:
             raise InvalidArgumentError(f"{source} is not a folder", operation="downloadFiles")
         else:
