@@ -134,6 +134,14 @@ async def test_a_bad_archive_changes_nothing(box, data, options, named):
     assert await box.output("find /unpack -type f; cat /unpack/in/kept") == "/unpack/in/kept\nold"
 
 
+async def test_a_watch_follows_a_link_and_takes_two_changes_in_one(box):
+    await box.output("mkdir /wl; echo x >/wl/f; chown user /wl/f; chmod 4755 /wl/f; ln -s /wl/f /wl-link")
+    async with contextlib.aclosing(box.vm.guest.stream(messages.Watch(path="/wl-link"))) as events:
+        assert await anext(events) == messages.Watching()
+        await box.output(": >/wl/f", user="user")  # Also drops the set-id bit.
+        assert await anext(events) == messages.FileEvent(kind="modified", path="/wl/f", is_folder=False)
+
+
 async def test_a_watch_follows_folders_and_pairs_renames(box):
     await box.output("mkdir -p /w/old")
     async with contextlib.aclosing(box.vm.guest.stream(messages.Watch(path="/w", recursive=True))) as events:

@@ -1,5 +1,6 @@
 """Changes to files, through inotify."""
 
+import contextlib
 import os
 import select
 import stat
@@ -40,6 +41,8 @@ def watch(workload: Workload, request: Watch, connection: Connection) -> Done:
     path = os.path.normpath(workload.path(request.path))
     # A file is watched through its folder, or replacing it would end the watch.
     is_folder = stat.S_ISDIR(os.stat(path).st_mode)
+    if not is_folder and os.path.islink(path):  # Writes change what it points at.
+        path = os.path.realpath(path)
     inotify = checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), path)
     try:
         watcher = _Watcher(inotify, path if is_folder else os.path.dirname(path), is_folder and request.recursive)
@@ -67,15 +70,15 @@ class _Watcher:
         self._recursive = recursive
         self._folders: dict[int, str] = {}
         self._add(top)
-        if recursive:
-            for _ in self._add_below(top):
-                pass
+        self._add_all()
 
     def interpret(self, notices: list[_Notice]) -> Iterator[FileEvent]:
         arrivals = {notice.cookie: notice for notice in notices if notice.mask & _MOVED_TO}
         paired: set[int] = set()
         for notice in notices:
             if notice.mask & _OVERFLOW:
+                with contextlib.suppress(FileNotFoundError):  # The lost notices may have told of new folders.
+                    self._add_all()
                 yield FileEvent(kind="overflow", path=self._top, is_folder=True)
             elif notice.watch not in self._folders or notice.cookie in paired:
                 continue
@@ -105,7 +108,7 @@ class _Watcher:
 
     def _changed(self, notice: _Notice) -> Iterator[FileEvent]:
         path, is_folder = self._path(notice), bool(notice.mask & _IS_FOLDER)
-        kind = _KINDS[notice.mask & ~_IS_FOLDER]
+        kind = next(kind for bit, kind in _KINDS.items() if notice.mask & bit)  # One notice can have several.
         yield FileEvent(kind=kind, path=path, is_folder=is_folder)
         if is_folder and self._recursive and kind == "created":
             yield from self._add_new(path)
@@ -121,6 +124,10 @@ class _Watcher:
             yield from self._add_below(folder)
         except (FileNotFoundError, NotADirectoryError):
             return
+
+    def _add_all(self) -> None:
+        for _ in self._add_below(self._top) if self._recursive else ():
+            pass
 
     def _add_below(self, folder: str) -> Iterator[FileEvent]:
         for path, found in walk(folder, before_listing=self._add):
