@@ -108,6 +108,12 @@ def test_input_of_another_type_is_never_dropped(box):
         box.exec(["cat"], stdin=[b"abc"])
 
 
+def test_an_argument_that_is_too_long_is_a_limit(box):
+    with pytest.raises(errors.BoxwrightError, match="too long") as refusal:
+        box.exec(["true", "x" * 200_000])
+    assert refusal.value.code == "too_large"
+
+
 def test_a_wait_of_no_time_is_a_poll(box):
     execution = box.exec(["cat"], stdin=True, background=True)
     with pytest.raises(errors.WaitTimeoutError):

@@ -1,6 +1,7 @@
 """Starts a program straight into a cgroup, without `fork`, which is slow for a process of this size in a VM."""
 
 import ctypes
+import errno
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -66,6 +67,8 @@ def _strings(texts: Sequence[str]) -> object:
 
 
 def _explain(program: str, error: OSError) -> GuestError:
+    if error.errno == errno.E2BIG:
+        return GuestError("E2BIG", f"cannot run {program!r}: its arguments or variables are too long")
     cause = error.strerror
     if isinstance(error, FileNotFoundError):
         cause = "the interpreter or dynamic loader that it names does not exist"
