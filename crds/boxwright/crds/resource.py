@@ -66,6 +66,7 @@ class Model(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
         frozen=True,
+        defer_build=True,  # A client uses few of them. A server calls `build_models`.
         hide_input_in_errors=True,
         json_schema_extra=_add_rules,
     )
@@ -77,6 +78,13 @@ class Model(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+
+def build_models(base: type[BaseModel] = BaseModel) -> None:
+    """Build every loaded model now, so that no request has to."""
+    for model in base.__subclasses__():
+        model.model_rebuild(raise_errors=False)
+        build_models(model)
 
 
 ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")]

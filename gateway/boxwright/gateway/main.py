@@ -14,6 +14,7 @@ from pathlib import Path
 import uvloop
 from aiohttp import web
 
+from boxwright.crds.resource import build_models
 from boxwright.crds.settings import Settings, SettingsError
 from boxwright.gateway.access.authentication import Authenticator
 from boxwright.gateway.access.authorization import Authorizer
@@ -101,6 +102,7 @@ def main() -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     _keep_freed_buffers()
+    build_models()
     try:
         uvloop.run(_until_signalled(Settings.load(arguments.settings), arguments.token_file))
     except* (SettingsError, KubeError, OSError) as failures:

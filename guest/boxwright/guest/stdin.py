@@ -64,7 +64,7 @@ class Stdin:
 
     def _writer(self, name: str) -> _Writer:
         with self._lock:
-            writer = self._writers[name] = self._writers.pop(name, None) or _Writer()
+            writer = self._writers[name] = self._writers.pop(name, _Writer())
             if len(self._writers) > _MAX_WRITERS:
                 del self._writers[next(iter(self._writers))]
             return writer

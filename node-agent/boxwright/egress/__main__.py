@@ -13,6 +13,7 @@ from pathlib import Path
 import dns.rdata
 import uvloop
 
+from boxwright.crds.resource import build_models
 from boxwright.egress.authority import serving_context
 from boxwright.egress.worker import Worker
 from boxwright.linux import credentials, mounts, namespaces
@@ -23,6 +24,7 @@ _LOADED_ON_FIRST_USE = ("concurrent.futures.thread", "dns._asyncio_backend", "en
 def _load_everything() -> None:
     for module in _LOADED_ON_FIRST_USE:
         importlib.import_module(module)
+    build_models()
     dns.rdata.load_all_types()  # type: ignore[no-untyped-call]
     serving_context(os.urandom(32).hex(), "warm.invalid")  # cryptography also imports as it goes.
 

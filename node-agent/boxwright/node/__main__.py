@@ -13,6 +13,7 @@ from pathlib import Path
 
 import uvloop
 
+from boxwright.crds.resource import build_models
 from boxwright.crds.settings import Settings, SettingsError
 from boxwright.kube import Cluster
 from boxwright.node.agent import NodeAgent
@@ -43,6 +44,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    build_models()
     os.umask(0o022)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import uvloop
 
+from boxwright.crds.resource import build_models
 from boxwright.crds.settings import Settings, SettingsError
 from boxwright.kube import Cluster, Events, KubeError
 from boxwright.operator import MANAGER
@@ -56,6 +57,7 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("kopf").setLevel(logging.WARNING)  # It would log a line for every event.
+    build_models()
     gc.freeze()  # Or each full collection walks all the imported code, in the middle of some placement.
     try:
         uvloop.run(operate(Settings.load(arguments.settings)))
