@@ -13,7 +13,7 @@ from boxwright.crds.core import ConfigMap
 from boxwright.crds.settings import Settings
 from boxwright.kube.cluster import Cluster
 from boxwright.kube.errors import KubeError
-from boxwright.kube.tls import new_key, public_pem, tls_context
+from boxwright.pki import new_key, public_pem, tls_context
 
 log = logging.getLogger(__name__)
 
