@@ -68,6 +68,11 @@ def test_a_repeat_is_refused_if_the_box_is_younger_than_the_first_attempt(api, b
     assert api.ok("POST", f"{box}/exec", json=body | {"resent_after": 10**6})["started_at"] == first["started_at"]
 
 
+def test_an_offset_is_not_taken_into_a_later_process(api, box):
+    assert "replaced" in api.refused("GET", f"{box}/logs", params={"offset": 2, "heard_ago": 10**6})["message"]
+    assert api.get(f"{box}/logs", params={"heard_ago": 0}).status_code == 200
+
+
 def test_a_terminal_can_be_resized(api, box):
     execution = api.start(box, "read line; stty size", tty=True)
     api.ok("POST", f"{box}/executions/{execution}/resize", json={"cols": 100, "rows": 7})

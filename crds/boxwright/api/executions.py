@@ -12,6 +12,7 @@ MAIN = "main"  # The main process's execution id.
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9][-._A-Za-z0-9]{0,127}$")]
 Offset = Annotated[int, Field(ge=0, lt=2**62)]
 Timeout = Annotated[float, Field(gt=0, le=limits.TIMEOUT_SECONDS)]
+Elapsed = Annotated[float, Field(ge=0)]
 Side = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -29,7 +30,7 @@ class Exec(Input):
     rows: Side = 24
     execution_id: Id | None = Field(None, description="If the box knows this id already, nothing new starts.")
     reader: Id | None = Field(None, description="Hold the output from its first byte for this reader.")
-    resent_after: Annotated[float, Field(ge=0)] | None = Field(
+    resent_after: Elapsed | None = Field(
         None, description="Seconds since the first attempt. A box that may have forgotten it refuses this one."
     )
 
@@ -64,6 +65,9 @@ class ReadOutput(Input):
     offset: Offset = Field(0, description="Counts the bytes of both streams, and of gaps.")
     reader: Id | None = Field(None, description="A name of the client's choice. Output is held until it is read.")
     follow: bool = Field(True, description="Wait for output that is yet to come.")
+    heard_ago: Elapsed | None = Field(
+        None, description="Seconds since the last answer. A process that has taken the id over since then is refused."
+    )
 
 
 class ReadLogs(ReadOutput):

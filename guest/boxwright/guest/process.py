@@ -37,7 +37,7 @@ class Process:
         self.request = request
         self.log = log
         self.stdin = Stdin(None, terminal=False)
-        self.started = time.time()
+        self.created = self.started = time.time()
         self.finished = False
         self.revision = 0
         self.followers: set[Connection] = set()  # Woken by output and by each new revision.

@@ -57,6 +57,8 @@ class Processes:
 
     def read(self, request: messages.Read, connection: Connection) -> messages.Progress:
         process = self._start(request.start) if request.start else self._find(request.id)
+        if request.heard_ago is not None and time.time() - request.heard_ago < process.created:
+            raise GuestError(errors.NO_SUCH_PROCESS, f"a restart or reload has replaced the process {request.id!r}")
         log, offset, reader = process.log, request.offset, request.reader
         with self._lock:
             if not 0 <= offset <= log.end:
@@ -175,6 +177,6 @@ class Processes:
     def _forget(self, process: Process) -> None:
         if self._table.get(process.request.id) is process:
             del self._table[process.request.id]
-        self.complete_since = max(self.complete_since, process.started)
+        self.complete_since = max(self.complete_since, process.created)
         process.log.trim(0)
         process.release_cgroup()

@@ -154,6 +154,7 @@ class Read(Request[Progress]):
     reader: str = ""
     follow: bool = True
     start: Start | None = None  # As in `Wait`.
+    heard_ago: float | None = None  # Seconds. A process that is younger is not the one that the offset is about.
 
 
 class Detach(Request[Done]):

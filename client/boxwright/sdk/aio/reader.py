@@ -4,7 +4,7 @@ import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 
-from boxwright.api.executions import ExecutionInfo
+from boxwright.api.executions import MAIN, ExecutionInfo
 from boxwright.api.routes import Route
 from boxwright.api.streams import OFFSET_HEADER
 from boxwright.sdk.aio.session import SILENCE_SECONDS, AsyncSession
@@ -41,6 +41,7 @@ class AsyncReader:
         self._opening = opening
         self._decoder = Decoder(offset)
         self._asked_at = time.monotonic()
+        self._heard_at: float | None = None
 
     @property
     def offset(self) -> int:
@@ -53,6 +54,7 @@ class AsyncReader:
             decoder.begin_window()
             try:
                 with await self._session.open(request, timeout=deadline.remaining()) as answer:
+                    self._heard_at = time.monotonic()
                     if self._opening:
                         self._opening, decoder.offset = None, int(answer.header(OFFSET_HEADER) or decoder.offset)
                     while data := await answer.read(deadline.remaining(SILENCE_SECONDS)):
@@ -89,4 +91,7 @@ class AsyncReader:
 
     def _read(self, follow: bool) -> Request:
         self._asked_at = time.monotonic()
-        return Request(self._route, self._parts, {"offset": self.offset, "reader": self.name, "follow": follow})
+        query: dict[str, object] = {"offset": self.offset, "reader": self.name, "follow": follow}
+        if self._heard_at and self._parts.get("execution", MAIN) == MAIN:  # Each start has a new process of that id.
+            query["heard_ago"] = self._asked_at - self._heard_at
+        return Request(self._route, self._parts, query)

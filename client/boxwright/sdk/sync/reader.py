@@ -6,7 +6,7 @@ import time
 from collections.abc import Generator, Mapping
 from contextlib import closing, suppress
 
-from boxwright.api.executions import ExecutionInfo
+from boxwright.api.executions import MAIN, ExecutionInfo
 from boxwright.api.routes import Route
 from boxwright.api.streams import OFFSET_HEADER
 from boxwright.sdk.errors import BoxwrightError, ConnectionLostError, WaitTimeoutError
@@ -43,6 +43,7 @@ class Reader:
         self._opening = opening
         self._decoder = Decoder(offset)
         self._asked_at = time.monotonic()
+        self._heard_at: float | None = None
 
     @property
     def offset(self) -> int:
@@ -55,6 +56,7 @@ class Reader:
             decoder.begin_window()
             try:
                 with self._session.open(request, timeout=deadline.remaining()) as answer:
+                    self._heard_at = time.monotonic()
                     if self._opening:
                         self._opening, decoder.offset = None, int(answer.header(OFFSET_HEADER) or decoder.offset)
                     while data := answer.read(deadline.remaining(SILENCE_SECONDS)):
@@ -91,4 +93,7 @@ class Reader:
 
     def _read(self, follow: bool) -> Request:
         self._asked_at = time.monotonic()
-        return Request(self._route, self._parts, {"offset": self.offset, "reader": self.name, "follow": follow})
+        query: dict[str, object] = {"offset": self.offset, "reader": self.name, "follow": follow}
+        if self._heard_at and self._parts.get("execution", MAIN) == MAIN:  # Each start has a new process of that id.
+            query["heard_ago"] = self._asked_at - self._heard_at
+        return Request(self._route, self._parts, query)

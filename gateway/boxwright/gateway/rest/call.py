@@ -1,5 +1,6 @@
 """One request to a route: reading what it brings, and answering it."""
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
@@ -34,6 +35,7 @@ class Call:
 
     def __init__(self, request: web.Request, services: Services) -> None:
         self.request = request
+        self._arrived = time.monotonic()
         self.services = services
         self.parts = request.match_info
         self.namespace = self.parts.get("namespace", "")
@@ -68,6 +70,10 @@ class Call:
     async def pieces(self) -> AsyncIterator[bytes]:
         while piece := await self._read():
             yield piece
+
+    def aged(self, seconds: float | None) -> float | None:
+        """A client's "so long ago" as of now, since a request may wait for its box to start."""
+        return None if seconds is None else seconds + time.monotonic() - self._arrived
 
     def guest(self) -> Awaitable[Guest]:
         return self.services.boxes.guest(self.caller, self.namespace, self.parts["box"])

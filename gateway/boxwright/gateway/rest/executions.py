@@ -1,7 +1,6 @@
 """Routes about commands."""
 
 import signal
-import time
 from contextlib import aclosing
 
 from aiohttp import hdrs, web
@@ -23,10 +22,9 @@ _KEEPALIVE = frame(Frame.KEEPALIVE)
 
 @handles(routes.EXEC)
 async def execute(call: Call) -> api.ExecutionInfo | web.StreamResponse:
-    arrived, guest = time.monotonic(), await call.guest()
+    guest = await call.guest()
     start = commands.start_of(await call.body(api.Exec))
-    if start.resent_after is not None:
-        start.resent_after += time.monotonic() - arrived  # The wait for a box that is starting counts too.
+    start.resent_after = call.aged(start.resent_after)
     if FRAMES in call.request.headers.get(hdrs.ACCEPT, ""):
         return await _send_window(call, guest, messages.Read(id=start.id, reader=start.reader, start=start))
     return commands.describe(await guest.call(start))
@@ -35,7 +33,7 @@ async def execute(call: Call) -> api.ExecutionInfo | web.StreamResponse:
 @handles(routes.READ_OUTPUT)
 async def read_output(call: Call) -> web.StreamResponse:
     query = call.query(api.ReadOutput)
-    return await _send_window(call, await call.guest(), _read(call.parts["execution"], query.offset, query))
+    return await _send_window(call, await call.guest(), _read(call, call.parts["execution"], query.offset, query))
 
 
 @handles(routes.READ_LOGS)
@@ -45,7 +43,7 @@ async def read_logs(call: Call) -> web.StreamResponse:
     if query.tail is not None:
         offset = max(offset, await commands.tail_offset(guest, api.MAIN, query.tail))
     call.headers[OFFSET_HEADER] = str(offset)
-    return await _send_window(call, guest, _read(api.MAIN, offset, query))
+    return await _send_window(call, guest, _read(call, api.MAIN, offset, query))
 
 
 @handles(routes.WRITE_STDIN)
@@ -109,8 +107,9 @@ async def wait_for_port(call: Call) -> None:
     await guest.call(request, seconds=query.timeout_seconds + ANSWER_SECONDS)
 
 
-def _read(execution: str, offset: int, query: api.ReadOutput) -> messages.Read:
-    return messages.Read(id=execution, offset=offset, reader=query.reader or "", follow=query.follow)
+def _read(call: Call, execution: str, offset: int, query: api.ReadOutput) -> messages.Read:
+    reader, heard_ago = query.reader or "", call.aged(query.heard_ago)
+    return messages.Read(id=execution, offset=offset, reader=reader, follow=query.follow, heard_ago=heard_ago)
 
 
 async def _send_window(call: Call, guest: Guest, read: messages.Read) -> web.StreamResponse:
