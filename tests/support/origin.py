@@ -54,7 +54,7 @@ class Origin:
         return web.Response(status=413, text="too much", headers={"Connection": "close"})
 
     async def _mirror(self, request):
-        return web.Response(headers={"X-Mirror": request.headers["Authorization"]})
+        return web.Response(headers={"X-Mirror": (given := request.headers["Authorization"]), "X-Loud": given.upper()})
 
     async def _drip(self, request):
         response = web.StreamResponse()

@@ -109,6 +109,8 @@ def test_a_value_in_response_headers_turns_back_into_the_placeholder(box, key, c
     connection = client(box)
     for authorization in (f"Bearer {key}", basic("me", key)):
         assert fetch(connection, authorization, "/mirror").headers["X-Mirror"].rstrip("=") == authorization.rstrip("=")
+    # As servers do with the header names of a CORS request.
+    assert fetch(connection, key, "/mirror").headers["X-Loud"] == key
 
 
 def test_a_reply_streams(world, box, origin, key, client):

@@ -54,9 +54,11 @@ class Swap:
         return [(self.mask(name), self.mask(text)) for name, text in headers]
 
     def mask(self, text: bytes) -> bytes:
+        """In any case, since servers change that of what they take for a header's name, as in a CORS request."""
+        lowered = text.lower()
         # Longest first, since one value may hold another.
-        for spelling in sorted((each for each in self._masks if each in text), key=len, reverse=True):
-            text = text.replace(spelling, self._masks[spelling])
+        for spelling in sorted((each for each in self._masks if each.lower() in lowered), key=len, reverse=True):
+            text = self._masks[spelling].join(re.split(re.escape(spelling), text, flags=re.IGNORECASE))
         return text
 
     def _reveal(self, text: bytes) -> bytes:
