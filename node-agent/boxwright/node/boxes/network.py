@@ -29,6 +29,7 @@ class NetworkKeeper:
         self._entries: list[BoxSecret] = []  # What `_secrets` was read for.
         self._outcome: GuestNetwork | Problem | None = None
         self._edited = asyncio.Event()
+        self._stirred = asyncio.Event()  # By an edit, or the broker's answer.
         self._settled = asyncio.Event()
         self._task = asyncio.create_task(self._run())
 
@@ -37,6 +38,7 @@ class NetworkKeeper:
         if (before.network, before.secrets) != (box.spec.network, box.spec.secrets):
             self._settled.clear()
             self._edited.set()
+            self._stirred.set()
 
     async def settled(self) -> GuestNetwork:
         """What the guest must be told, once the newest spec is in force."""
@@ -69,33 +71,54 @@ class NetworkKeeper:
             await wait_for_event(self._edited, None if is_final else _REFRESH_SECONDS)
 
     async def _sync(self, box: Box) -> GuestNetwork:
-        wanted = box.spec.secrets
-        if self._secrets:  # What an edit takes away goes at once, whatever the broker has to say.
-            kept = {entry.env for entry in wanted if entry in self._entries}
-            self._secrets = self._secrets.replace(secrets=[each for each in self._secrets.secrets if each.env in kept])
-        if not wanted:
-            self._secrets = None
-        if self._applied or not wanted:
-            await self._apply(box)
-        if wanted:
+        if self._applied or not box.spec.secrets:
+            await self._apply()
+        if box.spec.secrets:
             await self._read_secrets(box)
         return self._egress.guest_network(self._secrets)
 
     async def _read_secrets(self, box: Box) -> None:
         try:
-            self._secrets, self._entries = await self._broker.secrets(box), box.spec.secrets
+            self._secrets, self._entries = await self._ask_broker(box), box.spec.secrets
         except Refused:  # A Secret that is deleted, or opts out, is no longer sent.
             self._secrets, self._entries = None, []
             raise
         except BrokerUnavailableError:
             if self._entries != box.spec.secrets:
+                self._keep_only(lambda entry: entry in box.spec.secrets)
                 raise
         finally:
             if not self._task.cancelling():
-                await self._apply(box)
+                await self._apply()
 
-    async def _apply(self, box: Box) -> None:
-        wanted = box.spec.network, self._secrets
+    async def _ask_broker(self, box: Box) -> ResolvedSecrets:
+        """It may hang, so edits are applied meanwhile. They do not restart it, or they could put off a revocation."""
+        asking = asyncio.create_task(self._broker.secrets(box))
+        asking.add_done_callback(lambda _: self._stirred.set())
+        try:
+            while not asking.done():
+                self._stirred.clear()
+                if self._applied:
+                    await self._apply()
+                await self._stirred.wait()
+            return asking.result()
+        finally:
+            asking.cancel()
+
+    async def _apply(self) -> None:
+        """What the newest spec takes away goes at once. A value that it only replaces serves until the next is read."""
+        spec = self._box.spec
+        uses = [(entry.env, entry.hosts) for entry in spec.secrets]
+        self._keep_only(lambda entry: (entry.env, entry.hosts) in uses)
+        if not uses:
+            self._secrets = None
+        wanted = spec.network, self._secrets
         if wanted != self._applied and self._vm.jail.pidfd is not None:
-            await self._egress.apply(box.uid, self._vm.jail.pidfd, *wanted)
+            await self._egress.apply(self._box.uid, self._vm.jail.pidfd, *wanted)
             self._applied = wanted
+
+    def _keep_only(self, is_kept: Callable[[BoxSecret], bool]) -> None:
+        self._entries = list(filter(is_kept, self._entries))
+        if self._secrets:
+            kept = {entry.env for entry in self._entries}
+            self._secrets = self._secrets.replace(secrets=[each for each in self._secrets.secrets if each.env in kept])
