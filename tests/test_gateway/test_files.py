@@ -1,3 +1,4 @@
+import gzip
 import io
 import random
 import tarfile
@@ -17,6 +18,16 @@ def test_round_trip(api, box, size):
     assert response.headers["Boxwright-File-Size"] == str(size)
     assert api.get(f"{box}/files/content", params=at | {"offset": 5, "length": 9}).content == data[5:14]
     assert api.ok("GET", f"{box}/files/stat", params=at)["mode"] == 0o600
+
+
+def test_a_compressed_upload_is_decoded_or_refused(api, box):
+    def put(content, encoding="gzip"):
+        return api.put(f"{box}/files/content", params=at, content=content, headers={"Content-Encoding": encoding})
+
+    at, packed = {"path": "/tmp/packed"}, gzip.compress(bytes(2 << 20))
+    assert put(packed + gzip.compress(b"end")).is_success
+    assert [each.status_code for each in (put(packed[:-9]), put(b"plain"), put(packed, "br"))] == [400] * 3
+    assert api.get(f"{box}/files/content", params=at).content == bytes(2 << 20) + b"end"
 
 
 def test_an_aborted_upload_leaves_the_old_file_and_nothing_else(api, box):

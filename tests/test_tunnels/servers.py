@@ -38,6 +38,7 @@ class Site(BaseHTTPRequestHandler):
         self.send_header("Content-Length", len(body))
         self.send_header("Set-Cookie", "app=1; Domain=localhost")
         self.send_header("Set-Cookie", "boxwright-tunnel=planted")
+        self.send_header("X-Accel-Redirect", "/elsewhere")
         self.end_headers()
         self.wfile.write(body)
 

@@ -1,6 +1,7 @@
+import gzip
 import json
 import os
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import aiohttp
 import httpx
@@ -18,6 +19,12 @@ def test_a_link_works_as_it_is_and_with_a_path_appended(box):
         assert answer.read() == body
         assert "sandbox" in answer.headers["Content-Security-Policy"]
         assert "Set-Cookie" not in answer.headers
+
+
+def test_a_compressed_body_reaches_the_box_as_it_was_sent(box):
+    for encoding, body in ("gzip", gzip.compress(b"text")), ("br", b"not for the gateway to judge"):
+        with urlopen(Request(box.expose(8000).url, body, {"Content-Encoding": encoding})) as answer:
+            assert answer.read() == body
 
 
 def test_a_link_opens_only_its_own_tunnel_and_only_until_it_expires(box, visit):
@@ -46,7 +53,8 @@ def test_a_browser_gets_a_session_that_the_box_and_other_pages_cannot_use(box, v
 
 def test_a_bearer_needs_exec_and_reaches_neither_the_box_nor_the_api(cluster, space, api_key, box, visit):
     origin = box.expose(8000).origin
-    seen = visit(f"{origin}/v1/me", authorization=f"Bearer {api_key}")
+    seen = visit(f"{origin}/v1/me", authorization=f"Bearer {api_key}", cookie=f"key={api_key}")
+    assert "x-accel-redirect" not in seen.headers
     assert seen.json()["path"] == "/v1/me"
     assert api_key not in seen.text
     assert visit("http://unknown.localhost/v1/me", authorization=f"Bearer {api_key}").status_code == 404

@@ -31,7 +31,12 @@ async def listen(app: web.Application, cluster: Cluster, settings: Settings) -> 
     await refresh()
     app.router.add_get("/healthz", _healthy)
     runner = web.AppRunner(
-        app, access_log=None, handler_cancellation=True, read_bufsize=_READ_BUFFER, shutdown_timeout=_PARTING_SECONDS
+        app,
+        access_log=None,
+        auto_decompress=False,
+        handler_cancellation=True,
+        read_bufsize=_READ_BUFFER,
+        shutdown_timeout=_PARTING_SECONDS,
     )
     await runner.setup()
     try:

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from typing import TypeVar
 
 from aiohttp import hdrs, web
-from aiohttp.http import HttpProcessingError
 from pydantic import ValidationError
 
 from boxwright.api import limits, streams
@@ -15,6 +14,7 @@ from boxwright.api.routes import Route
 from boxwright.gateway.access.gate import Caller
 from boxwright.gateway.boxes.guests import Guest
 from boxwright.gateway.failures import text
+from boxwright.gateway.rest.bodies import decoded_pieces
 from boxwright.gateway.services import Services
 from boxwright.protocol.client import Content
 from boxwright.protocol.frames import CHUNK_SIZE
@@ -51,7 +51,8 @@ class Call:
     async def body(self, model: type[Given]) -> Given:
         raw = bytearray()
         if (self.request.content_length or 0) <= limits.JSON_BYTES:
-            while len(raw) <= limits.JSON_BYTES and (piece := await self._read()):
+            pieces = self.pieces()
+            while len(raw) <= limits.JSON_BYTES and (piece := await anext(pieces, b"")):
                 raw += piece
         if max(len(raw), self.request.content_length or 0) > limits.JSON_BYTES:
             raise ApiError(Reason.TOO_LARGE, f"the body is larger than the limit of {limits.JSON_BYTES} bytes")
@@ -67,9 +68,8 @@ class Call:
             return self.pieces()
         return await self.request.content.read()
 
-    async def pieces(self) -> AsyncIterator[bytes]:
-        while piece := await self._read():
-            yield piece
+    def pieces(self) -> AsyncIterator[bytes]:
+        return decoded_pieces(self.request)
 
     def aged(self, seconds: float | None) -> float | None:
         """A client's "so long ago" as of now, since a request may wait for its box to start."""
@@ -110,12 +110,6 @@ class Call:
             else:
                 transport.abort()
         return self._stream
-
-    async def _read(self) -> bytes:
-        try:
-            return await self.request.content.readany()
-        except (web.RequestPayloadError, HttpProcessingError) as error:
-            raise ApiError(Reason.INVALID_ARGUMENT, f"the body cannot be read: {error}") from None
 
 
 _INERT = {"X-Content-Type-Options": "nosniff"}  # A browser must never take a box's bytes for a page.

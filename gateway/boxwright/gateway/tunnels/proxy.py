@@ -20,7 +20,6 @@ _HOP_BY_HOP = frozenset(
     {"connection", "expect", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"}
     | {"transfer-encoding"}
 )
-_DECODED = ("gzip", "deflate", "br", "zstd")  # aiohttp undoes these in every request's body.
 _INTERIM = frozenset(range(100, 200)) - {101}
 _MOST_INTERIM_ANSWERS = 16
 _READ_SIZE = 256 << 10
@@ -150,10 +149,8 @@ class _RawBytes:
 
 def _head(request: web.Request, target: str, headers: Headers) -> h11.Request:
     headers = _end_to_end(headers)
-    decoded = request.headers.get(hdrs.CONTENT_ENCODING, "").lower() in _DECODED
-    if request.body_exists and (decoded or request.content_length is None):
-        stale = ("content-length", "content-encoding") if decoded else ()
-        headers = [*(header for header in headers if header[0] not in stale), ("transfer-encoding", "chunked")]
+    if request.body_exists and request.content_length is None:
+        headers.append(("transfer-encoding", "chunked"))
     if request.headers.get(hdrs.UPGRADE, "").lower() == "websocket":
         headers += ("connection", "Upgrade"), ("upgrade", "websocket")
     try:

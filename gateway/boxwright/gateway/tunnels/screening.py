@@ -10,8 +10,8 @@ SECURE_COOKIE = f"__Host-{COOKIE}"  # Browsers let no other host set a cookie wi
 
 _CREDENTIAL = re.compile(f"{TICKET_FORM.pattern}|{API_KEY_FORM.pattern}")
 _DOMAIN = re.compile(r";\s*domain\s*=[^;]*", re.IGNORECASE)
-# These reach beyond the tunnel's own origin.
-_SITE_WIDE = frozenset({"alt-svc", "clear-site-data", "strict-transport-security"})
+# These reach beyond the tunnel's own origin. The last makes an nginx in front of the gateway serve another location.
+_SITE_WIDE = frozenset({"alt-svc", "clear-site-data", "strict-transport-security", "x-accel-redirect"})
 _ORIGIN_WIDE = _SITE_WIDE | {"set-cookie", "service-worker-allowed", "nel", "report-to", "reporting-endpoints"}
 _INERT = [("content-security-policy", "sandbox; default-src 'none'"), ("x-content-type-options", "nosniff")]
 
@@ -30,7 +30,7 @@ def to_box(headers: Headers, *, with_cookies: bool) -> Headers:
     passed = []
     for name, value in headers:
         if name == "cookie":
-            others = [each.strip() for each in value.split(";") if with_cookies and not _is_session(each)]
+            others = [each.strip() for each in value.split(";") if with_cookies and _may_pass(each)]
             passed += [(name, "; ".join(others))] if others else []
         elif not _CREDENTIAL.search(value):
             passed.append((name, value))
@@ -52,6 +52,10 @@ def from_box_on_gateway(prefix: str, headers: Headers) -> Headers:
         for name, value in headers
         if name not in _ORIGIN_WIDE
     ]
+
+
+def _may_pass(cookie: str) -> bool:
+    return not (_is_session(cookie) or _CREDENTIAL.search(cookie))
 
 
 def _is_session(cookie: str) -> bool:
