@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from tests.support.waiting import eventually
@@ -28,6 +30,17 @@ def test_a_public_tunnel_has_a_url_and_a_service_that_goes_with_it(cluster, spac
     ]
     cluster.kubectl("delete", "tunnel", "web", "-n", space)
     eventually(lambda: not cluster.api.get(alias) and not cluster.api.get(inner), 60)
+
+
+def test_a_port_that_another_program_holds_shows_until_it_is_free(cluster, space, box):
+    spare = box.expose(7000, protocol="TCP", public=True, address="::1")
+    box.withdraw(spare.name)
+    with socket.create_server(("127.0.0.1", spare.published_port)):
+        wanted = manifest("held", port=7000, protocol="TCP", visibility="Public", publishedPort=spare.published_port)
+        cluster.apply(wanted, space)
+        assert "already in use" in str(settled(cluster, space, "held", "PortUnavailable")["conditions"])
+    assert "bindFailure" not in settled(cluster, space, "held", "Open")
+    box.withdraw("held")
 
 
 def test_a_tunnel_to_an_earlier_box_does_not_lead_to_its_namesake(cluster, space, box, visit):

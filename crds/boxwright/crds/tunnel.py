@@ -73,9 +73,15 @@ class TunnelSpec(Model):
         return self.visibility == "Public" and (self.protocol != "HTTP" or self.service is not None)
 
 
+class BindFailure(Model):
+    port: int = Field(description="The published port.")
+    message: str = Field(description="What the gateway's system said.")
+
+
 class TunnelStatus(Status):
     url: str | None = Field(None, description="Where to reach the port.")
     published_port: int | None = Field(None, description="The gateway's port that this tunnel holds.")
+    bind_failure: BindFailure | None = Field(None, description="Set while a gateway cannot listen on that port.")
 
 
 class Tunnel(Resource):

@@ -199,6 +199,19 @@ spec:
               publishedPort:
                 description: The gateway's port that this tunnel holds.
                 type: integer
+              bindFailure:
+                description: Set while a gateway cannot listen on that port.
+                type: object
+                properties:
+                  port:
+                    description: The published port.
+                    type: integer
+                  message:
+                    description: What the gateway's system said.
+                    type: string
+                required:
+                - port
+                - message
             default:
               observedGeneration: -1
         required:

@@ -2,18 +2,20 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable
 
 from boxwright.aio.datagrams import Read, Write
 from boxwright.aio.serving import bind, serving
 from boxwright.api.errors import ApiError, Reason
 from boxwright.crds.box import Box
-from boxwright.crds.tunnel import Tunnel
+from boxwright.crds.resource import Model
+from boxwright.crds.tunnel import BindFailure, Tunnel
 from boxwright.gateway.boxes.directory import Directory
 from boxwright.gateway.boxes.ports import Ports
 from boxwright.gateway.tunnels.carrying import carry_either
 from boxwright.gateway.tunnels.upstream import Upstreams
-from boxwright.kube import Changed, Cluster, Deleted, watch
+from boxwright.kube import Changed, Cluster, Deleted, KubeError, watch
 from boxwright.protocol.errors import GuestError
 from boxwright.protocol.port_stream import PortStream
 
@@ -22,13 +24,19 @@ log = logging.getLogger(__name__)
 _REBIND_SECONDS = 2
 
 
+class _Report(Model):
+    """The part of a Tunnel's status that is the gateways'."""
+
+    bind_failure: BindFailure | None
+
+
 class LiveTunnel:
     """One generation of one Tunnel. Its end cuts all that it carries."""
 
     def __init__(self, tunnel: Tunnel, directory: Directory, ports: Ports) -> None:
         self.tunnel = tunnel
         self.upstreams = Upstreams(self.open)
-        self.bind_error: OSError | None = None
+        self.bind_error: str | None = None
         self.listening = False
         self._directory = directory
         self._ports = ports
@@ -119,13 +127,28 @@ class TunnelTable:
                 async with serving(bind(self._host, port, live.tunnel.spec.transport), live.serve):
                     live.listening, live.bind_error = True, None
                     self._announce()
+                    # Only until it has worked once: another gateway that still fails will say so again.
+                    while not await self._report(live, None):
+                        await asyncio.sleep(_REBIND_SECONDS)
                     await asyncio.Future()
             except OSError as error:
                 if not live.bind_error:
                     log.warning("Cannot publish the tunnel %s on port %d: %s", live.tunnel.key, port, error)
-                live.bind_error = error
+                live.bind_error = os.strerror(error.errno) if error.errno else str(error)
                 self._announce()
+                await self._report(live, BindFailure(port=port, message=live.bind_error))
             await asyncio.sleep(_REBIND_SECONDS)
+
+    async def _report(self, live: LiveTunnel, failure: BindFailure | None) -> bool:
+        try:
+            if failure != live.tunnel.status.bind_failure:
+                await self._cluster.apply_status(
+                    live.tunnel, _Report(bind_failure=failure), manager="boxwright-gateway"
+                )
+        except KubeError as error:
+            log.warning("Cannot write the status of the tunnel %s: %s", live.tunnel.key, error)
+            return False
+        return True
 
     def _announce(self) -> None:
         self._news.set()

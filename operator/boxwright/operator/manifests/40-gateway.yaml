@@ -13,6 +13,10 @@ rules:
   - apiGroups: [boxwright.dev]
     resources: [boxes, images, registrylogins, tunnels, apikeys]
     verbs: [get, list, watch]
+  # To say that it cannot listen on a published port.
+  - apiGroups: [boxwright.dev]
+    resources: [tunnels/status]
+    verbs: [patch]
   # To see that a key's account still exists.
   - apiGroups: [""]
     resources: [serviceaccounts]
@@ -90,10 +94,10 @@ rules:
   - apiGroups: [boxwright.dev]
     resources: [boxes, images, registrylogins, tunnels]
     verbs: [create, patch, delete]
-  # Registry passwords and SSH host keys, and by the policy below nothing else.
+  # Registry passwords and what a box is given inline, and by the policy below nothing else.
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
+    verbs: [create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -132,17 +136,25 @@ spec:
       - apiGroups: [""]
         apiVersions: ["*"]
         resources: [secrets]
-        operations: [CREATE]
+        operations: [CREATE, DELETE]
   matchConditions:
     - name: by-the-gateway
       expression: request.userInfo.username == 'boxwright:caller'
   validations:
     - expression: >-
-        object.type == 'kubernetes.io/basic-auth' && object.metadata.name.startsWith('boxwright-login-')
-        || object.type == 'kubernetes.io/ssh-auth' && object.metadata.name.startsWith('boxwright-ssh-')
-        && request.namespace != 'boxwright-system'
+        request.operation != 'CREATE'
+        || object.type == 'kubernetes.io/basic-auth' && object.metadata.name.startsWith('boxwright-login-')
+        || object.type in ['kubernetes.io/ssh-auth', 'Opaque'] && object.metadata.name.startsWith('boxwright-box-')
       reason: Forbidden
-      message: the gateway may create no Secrets but those of registry logins and boxes' SSH host keys
+      message: the gateway may create no Secrets but those of registry logins and boxes' own
+    # A deletion that has to wait for a finalizer answers with the Secret.
+    - expression: >-
+        request.operation != 'DELETE'
+        || oldObject.metadata.name.startsWith('boxwright-box-') && !has(oldObject.metadata.finalizers)
+        && !has(request.options.orphanDependents)
+        && (!has(request.options.propagationPolicy) || request.options.propagationPolicy == 'Background')
+      reason: Forbidden
+      message: the gateway may delete no Secrets but boxes' own, and only at once
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

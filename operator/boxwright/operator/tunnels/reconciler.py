@@ -74,7 +74,7 @@ class TunnelReconciler:
             if tunnel.spec.is_published:
                 port = choose_port(tunnel, self._view.tunnels, self._settings.tunnels)
             await self._services.keep(key, tunnel, port)
-            conditions = _conditions(tunnel, self._view.boxes.get(_box_key(tunnel)))
+            conditions = _conditions(tunnel, self._view.boxes.get(_box_key(tunnel)), port)
             status = TunnelStatus(conditions=conditions, url=self._urls.of(tunnel, port), published_port=port)
         except NoPortError as error:
             self._awaiting_port.add(key)
@@ -83,7 +83,8 @@ class TunnelReconciler:
         except NameTakenError as error:
             status = TunnelStatus(conditions=stalled("ServiceNameTaken", str(error)), published_port=port)
             again = _NAME_TAKEN_SECONDS
-        await report(self._cluster, self._events, self._view.tunnels, tunnel, status)
+        ours = tunnel.replace(status=tunnel.status.replace(bind_failure=None))  # That field is the gateways'.
+        await report(self._cluster, self._events, self._view.tunnels, ours, status)
         return again
 
     async def _make_link_key(self) -> None:
@@ -99,8 +100,10 @@ def _box_key(tunnel: Tunnel) -> Key:
     return Key(tunnel.namespace, tunnel.spec.box_ref.name)
 
 
-def _conditions(tunnel: Tunnel, box: Box | None) -> list[Condition]:
+def _conditions(tunnel: Tunnel, box: Box | None, port: int | None) -> list[Condition]:
     name = tunnel.spec.box_ref.name
+    if (failure := tunnel.status.bind_failure) and failure.port == port:
+        return stalled("PortUnavailable", f"a gateway cannot listen on port {port}: {failure.message}")
     if box is None:
         return reconciling("BoxNotFound", f"there is no box {name}")
     if not tunnel.leads_to(box):
