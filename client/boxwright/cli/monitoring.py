@@ -46,10 +46,30 @@ def top(
             "MEMORY": lambda row: f"{size(row['memory_bytes'])}/{size(row['memory_limit_bytes'])}",
             "DISK": lambda row: f"{size(row['disk_bytes'])}/{size(row['disk_limit_bytes'])}",
             "PIDS": lambda row: row["pids"],
+            "REFUSED": lambda row: row.get("egress", {}).get("refused"),
             **({"AGE": lambda row: age(row["time"])} if since else {}),
         },
     )
     raise typer.Exit(int(None in found))
+
+
+@commands.command()
+@with_client
+def refusals(
+    client: "Client", box: Annotated[str, typer.Argument(help="Its name or id.")], output: Output = Format.table
+) -> None:
+    """Show the last kinds of connections and look-ups that a box was refused, and why."""
+    egress = client.boxes.get(box).info.details.egress
+    print_list(
+        output,
+        egress.recent if egress else [],
+        {
+            "TARGET": lambda each: each.target or "(others)",
+            "PROTOCOL": lambda each: each.protocol,
+            "REASON": lambda each: each.reason,
+            "COUNT": lambda each: each.count,
+        },
+    )
 
 
 @commands.command()

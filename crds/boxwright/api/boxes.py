@@ -8,6 +8,7 @@ from pydantic import Field
 from boxwright.api.base import Input, Output, Page, Seconds
 from boxwright.api.tunnels import LivePort
 from boxwright.crds.box import BoxSpec, BoxStatus
+from boxwright.crds.box_status import EgressStatus
 
 IDEMPOTENCY_KEY = "Idempotency-Key"
 
@@ -115,3 +116,4 @@ class Sample(Output):
 
 class Metrics(Sample):
     history: list[Sample] = Field(description="Earlier samples, oldest first.")
+    egress: EgressStatus = Field(default_factory=EgressStatus, description="What the box has been refused.")

@@ -10,6 +10,7 @@ from boxwright.api.errors import ApiError, Reason
 from boxwright.api.executions import Run, RunResult
 from boxwright.api.streams import LINES
 from boxwright.crds.box import Box
+from boxwright.crds.box_status import EgressStatus
 from boxwright.crds.resource import READY, now
 from boxwright.crds.units import MIB
 from boxwright.gateway.boxes.events import follow_boxes
@@ -108,7 +109,8 @@ async def metrics(call: Call) -> api.Metrics:
     guest = await call.services.boxes.guest(call.caller, call.namespace, call.parts["box"], only_usage=True)
     if not (samples := [_sample(each) for each in (await guest.call(request)).samples]):
         raise guest.fault("it sent no sample")
-    return api.Metrics(**vars(samples[-1]), history=samples[:-1])
+    box = call.services.directory.seen(call.namespace, guest.name)
+    return api.Metrics(**vars(samples[-1]), history=samples[:-1], egress=(box and box.status.egress) or EgressStatus())
 
 
 @handles(routes.RUN)
