@@ -38,6 +38,9 @@ async def enable(call: Call) -> api.SshStatus:
 async def connect(call: Call) -> web.StreamResponse:
     websocket, ssh = web.WebSocketResponse(compress=False), call.services.ssh
     if not websocket.can_prepare(call.request):
+        await ssh.door(
+            call.caller, call.namespace, call.parts["box"]
+        )  # As on every route, a missing right comes first.
         raise ApiError(Reason.INVALID_ARGUMENT, "this route is a WebSocket")
     try:
         door = await ssh.door(call.caller, call.namespace, call.parts["box"])

@@ -35,9 +35,9 @@ async def live_ports(call: Call) -> api.LivePorts:
 @handles(routes.CONNECT_PORT)
 async def connect(call: Call) -> web.StreamResponse:
     wanted, socket = call.query(api.ConnectPort), web.WebSocketResponse(compress=False, timeout=_PARTING_SECONDS)
+    box = await _entered(call)
     if not socket.can_prepare(call.request):
         raise ApiError(Reason.INVALID_ARGUMENT, "this route is a WebSocket")
-    box = await _entered(call)
 
     async def read() -> bytes:
         message = await socket.receive()
