@@ -1,9 +1,14 @@
 """Real boxes, on a cluster that lives in a small internet with no route out."""
 
+import os
+import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+from boxwright.sdk import Client, errors
 from tests.support.boxes import BoxHandle, condition, sh
 from tests.support.network import NODE_ADDRESS, RESOLVER, isolated_world
 from tests.support.origin import ORIGIN_CA, web_origin
@@ -40,6 +45,23 @@ def island(world, origin):
 @pytest.fixture
 def create(island):
     return lambda **spec: BoxHandle(island, "default", **spec)
+
+
+@pytest.fixture(scope="module")
+def client(island):
+    with Client(url=island.url, api_key=island.api_key) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def keeper(client):
+    """A box that was given its secret inline."""
+    with client.boxes.create(secrets=inline("inline-1"), wait=3000) as box:
+        yield box
+
+
+def inline(value):
+    return [{"env": "TOKEN", "value": value, "hosts": ["api.test"]}]
 
 
 def put_secret(cluster, name, value, hosts="api.test"):
@@ -92,6 +114,49 @@ def test_a_secret_is_swapped_in_for_its_hosts_and_never_enters_the_guest(island,
     eventually(lambda: sent_to("api.test") == "second")
     put_secret(island, "api", "second", hosts="other.test")
     assert "api.test" in condition(box.wait(reason="SecretNotAllowed"))["message"]
+
+
+def test_a_stricter_policy_does_not_wait_for_the_operator_and_its_refusals_show(island, origin, keeper):
+    keeper.exec(f"while {CURL} other.test/note; do sleep 1; done; {CURL} -d cut api.test/note", background=True)
+    os.kill(island.pid("operator"), signal.SIGSTOP)
+    try:
+        for allowed in ["api.test", "other.test"], ["api.test"]:  # The first leaves the node waiting for the broker.
+            keeper.update(network={"egress": {"mode": "AllowList", "allow": allowed}}, wait=0)
+        eventually(lambda: b"cut" in [seen.body for seen in origin.seen], 55)  # The broker is given up after 60 s.
+    finally:
+        os.kill(island.pid("operator"), signal.SIGCONT)
+    assert eventually(lambda: keeper.metrics().egress.recent)[-1].target == "other.test"
+    command = [Path(sys.executable).with_name("boxwright"), "refusals", keeper.name]
+    env = os.environ | {"BOXWRIGHT_URL": island.url, "BOXWRIGHT_API_KEY": island.api_key}
+    assert subprocess.check_output(command, env=env, text=True).split()[4:7] == ["other.test", "dns", "NotAllowed"]
+
+
+def test_an_inline_value_is_kept_in_a_secret_that_serves_only_its_box(island, origin, client, keeper):
+    def sent():
+        keeper.exec(f'{CURL} -H "K: $TOKEN" https://api.test/note').check()
+        return origin.seen[-1].headers["K"]
+
+    def own_secrets():
+        return island.kubectl("get", "secrets", "-n", "default", "-o", "name").stdout.count("/boxwright-box-")
+
+    assert sent() == "inline-1"
+    keeper.update(secrets=inline("inline-2"))
+    assert (sent(), own_secrets()) == ("inline-2", 1)
+    with pytest.raises(errors.BoxFailedError, match="belongs to another box"):
+        client.boxes.create(secrets=keeper.info.spec.secrets)
+    with pytest.raises(errors.InvalidArgumentError, match="cannot go into an HTTP header") as refusal:
+        keeper.update(secrets=inline("inline-3\nX: y"))
+    with pytest.raises(errors.InvalidArgumentError, match="no scheme"):
+        keeper.update(secrets=[inline("inline-4")[0] | {"hosts": ["https://api.test"]}])
+    rules = [{"apiGroups": ["boxwright.dev"], "resources": ["boxes", "boxes/exec"], "verbs": ["*"]}]
+    key = island.new_api_key("default", island.new_account("default", rules))
+    with Client(url=island.url, api_key=key) as limited, pytest.raises(errors.PermissionDeniedError, match="secrets"):
+        limited.boxes.create(secrets=inline("inline-5"))
+    shown = island.kubectl("get", "boxes,events", "-n", "default", "-o", "yaml").stdout + str(refusal.value)
+    assert "inline-" not in shown + "".join(map(island.log, ("gateway", "operator", "node-1")))
+    assert own_secrets() == 1
+    keeper.delete()
+    eventually(lambda: own_secrets() == 0)
 
 
 def guest_memory_holds(box, text):

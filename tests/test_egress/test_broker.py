@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from boxwright.crds.box import Box
 from boxwright.crds.broker import CA_NAME, Refused
 from boxwright.crds.core import Secret
 from boxwright.crds.network import BoxSecret
@@ -23,7 +24,8 @@ async def read(control_plane, namespace):
         if opted_in is not None:
             await store("api", {"token": value}, **{"boxwright.dev/hosts": opted_in})
         wanted = BoxSecret(env="KEY", secret_key_ref={"name": "api", "key": "token", **reference}, hosts=hosts)
-        return await read_egress_secrets(kube, of, [wanted], namespace)
+        box = Box(metadata={"name": "box", "namespace": of}, spec={"secrets": [wanted]})
+        return await read_egress_secrets(kube, box, namespace)
 
     async with await Cluster.connect(control_plane.kubeconfig) as kube:
         await store(CA_NAME, {"tls.key": b"dummy key"})

@@ -41,6 +41,7 @@ def test_a_cluster_token_is_no_credential_for_the_gateway(cluster, api):
 def test_every_route_in_a_namespace_takes_a_right(user, box):
     nobody = user()
     bodies = {"files": {"a.py": ""}, "entrypoint": "a.py", "reference": "a", "registry_host": "a.test", "alias": "a"}
+    bodies["port"] = 1
     queries = {"path": "/", "port": 1, "name": "a"}
     for route, url in every_route(nobody):
         if "{namespace}" in route.path:
@@ -98,6 +99,18 @@ def test_the_gateway_has_no_road_to_secrets_or_to_more_rights(cluster, account, 
 def test_the_gateway_cannot_have_a_token_made(cluster):
     arguments = "create", "secret", "generic", "boxwright-login-x", "--as=boxwright:caller"
     assert "no Secrets but" in cluster.kubectl(*arguments, check=False).stderr
+
+
+def test_the_gateway_deletes_only_boxes_own_secrets_and_is_not_shown_them(cluster, namespace):
+    def refusal(name, *options):
+        arguments = "delete", "secret", name, "-n", namespace, "--wait=false", "--as=boxwright:caller", *options
+        return cluster.kubectl(*arguments, check=False).stderr
+
+    for name in "users", "boxwright-box-x":
+        cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}}, namespace)
+    assert "no Secrets but" in refusal("users")
+    assert "no Secrets but" in refusal("boxwright-box-x", "--cascade=foreground")
+    assert refusal("boxwright-box-x") == ""
 
 
 def test_a_ticket_stands_for_a_certificate_or_a_token(cluster, api, box):

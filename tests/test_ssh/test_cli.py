@@ -65,6 +65,7 @@ def test_a_secret_must_opt_in_to_being_a_host_key(cluster, space, box, new_key):
     assert (refused.host_public_key, "has not opted in" in refused.problems[0]) == ("", True)
     cluster.kubectl(*refused.problems[0].partition("run: kubectl ")[2].split())
     assert box.ssh.status().host_key_fingerprint == own.fingerprint
+    assert cluster.kubectl("get", "secrets", "-n", space, "-o", "name").stdout == "secret/host\n"  # No replaced key.
 
 
 def test_a_refusal_says_why(cli):

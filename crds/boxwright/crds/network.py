@@ -1,5 +1,6 @@
 """The parts of a Box's spec that say what it may reach, and with which secrets."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -10,6 +11,8 @@ from boxwright.crds.schema import KeyedBy, Rule
 from boxwright.crds.workload import KeyRef
 
 LONGEST_SECRET = 8192  # Few servers take a longer header.
+SECRET_FORM = re.compile(rb"[ -~]{1,%d}" % LONGEST_SECRET)
+SECRET_FORM_HINT = f"an HTTP header, which takes one line of 1 to {LONGEST_SECRET} printable ASCII characters"
 
 
 class EgressSpec(Model):

@@ -33,11 +33,12 @@ class Writer:
             await self._connection.call("POST", path_of(kind, namespace), _STRICT, manifest)
         )
 
-    async def patch(self, obj: R, changes: Mapping[str, Any]) -> R:
+    async def patch(self, obj: R, changes: Mapping[str, Any], *, dry_run: bool = False) -> R:
         """A JSON merge patch, which never lands on a later object of the same name."""
         body = {**changes, "metadata": {**changes.get("metadata", {}), "uid": obj.uid}}
         path = path_of(type(obj), obj.namespace, obj.name)
-        answer = await self._connection.call("PATCH", path, _STRICT, body, content_type="application/merge-patch+json")
+        query = _STRICT | {"dryRun": "All"} if dry_run else _STRICT
+        answer = await self._connection.call("PATCH", path, query, body, content_type="application/merge-patch+json")
         return obj.model_validate_json(answer)
 
     async def delete(self, obj: Resource) -> None:

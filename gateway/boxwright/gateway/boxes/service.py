@@ -1,5 +1,6 @@
 """Finding, creating and changing boxes, each with the right that it takes."""
 
+import asyncio
 import hashlib
 import json
 import secrets
@@ -8,11 +9,13 @@ from typing import Any
 
 from boxwright.api.errors import ApiError, Reason
 from boxwright.crds.box import Box
+from boxwright.crds.own_secrets import own_secret_names
 from boxwright.crds.resource import GROUP, READY, STALLED
 from boxwright.gateway.access.authorization import Right, may_exec
 from boxwright.gateway.access.gate import Caller
 from boxwright.gateway.boxes.directory import Directory
 from boxwright.gateway.boxes.guests import Guest, Guests
+from boxwright.gateway.boxes.own_secrets import InlineValues, discard_secrets, may_create_secrets
 from boxwright.gateway.failures import is_name, stalled
 from boxwright.gateway.paging import list_page
 from boxwright.kube import Cluster, ConflictError
@@ -22,6 +25,7 @@ Json = Mapping[str, Any]
 CREATION_ANNOTATION = f"{GROUP}/creation"  # Hashes of the idempotency key and of the request, joined by a dot.
 
 _STARTING_SECONDS = 300
+_SPREADING_SECONDS = 5
 
 
 class Boxes:
@@ -62,19 +66,25 @@ class Boxes:
         self, caller: Caller, namespace: str, metadata: Json, spec: Json, *, key: str | None = None, wait: float
     ) -> Box:
         writer = await caller.writer(Right("create", "boxes", namespace))
+        inline = InlineValues(spec)
+        if inline:
+            await caller.require(may_create_secrets(namespace))
         metadata = {"generateName": "box-", **metadata}
         if not is_name(name := metadata.get("name", "box")):
             hint = "lower-case letters, digits, `-` and `.`"
             raise ApiError(Reason.INVALID_ARGUMENT, f"{name!r} is not a name for a box: use {hint}")
         if key:
-            mark = f"{_digest(caller.username, key)}.{_digest(metadata, spec)}"
+            mark = f"{_digest(caller.username, key)}.{_digest(metadata, inline.spec)}"
             annotations = {**metadata.get("annotations", {}), CREATION_ANNOTATION: mark}
             metadata = {"name": f"box-{mark[:12]}", **metadata, "annotations": annotations}
+        if inline:  # The names of its Secrets follow from its own.
+            metadata = {"name": metadata["generateName"] + secrets.token_hex(5), **metadata}
+            spec = inline.spec_for(metadata["name"])
         if "name" in metadata:
             del metadata["generateName"]
-        earlier = None
+        earlier, body = None, {"metadata": metadata, "spec": spec}
         try:
-            box = await writer.create(Box, namespace, {"metadata": metadata, "spec": spec})
+            box = await (inline.create_box(writer, namespace, body) if inline else writer.create(Box, namespace, body))
         except ConflictError:
             if not (key and (earlier := await self._created_earlier(namespace, metadata["name"], mark))):
                 raise
@@ -129,10 +139,24 @@ class Boxes:
     async def ready(self, box: Box, wait: float) -> Box:
         return _require_ready(await self._settled(box, wait), wait) if wait else box
 
+    async def spread(self, box: Box) -> None:
+        """Give its node a moment to take up a change. By then the gateways have heard of it too."""
+        await self._directory.wait(box, is_current, _SPREADING_SECONDS)
+
     async def _patch(self, caller: Caller, box: Box, spec: Json, metadata: Json) -> Box:
         right = Right("patch", "boxes", box.namespace, box.name)
         writer = await caller.writer(right, may_exec=await caller.may(may_exec(box.namespace, box.name)))
-        return await writer.patch(box, {"metadata": metadata, "spec": spec})
+        inline = InlineValues(spec)
+        changes = {"metadata": metadata, "spec": inline.spec_for(box.name)}
+        if inline:
+            await caller.require(may_create_secrets(box.namespace))
+        changed = await (inline.patch_box(writer, box, changes) if inline else writer.patch(box, changes))
+        if replaced := own_secret_names(box) - own_secret_names(changed):
+            try:
+                await self.spread(changed)
+            finally:
+                await asyncio.shield(discard_secrets(writer, box, replaced))
+        return changed
 
     async def _gone(self, box: Box, wait: float) -> None:
         if await self._directory.wait(box, lambda _: False, wait):

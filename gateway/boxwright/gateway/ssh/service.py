@@ -1,7 +1,5 @@
 """A box's SSH settings and status, and SSH through the API, each with the right that it takes."""
 
-import contextlib
-import hashlib
 import re
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,22 +7,18 @@ from urllib.parse import urlsplit
 from boxwright.api import ssh as api
 from boxwright.api.errors import ApiError, Reason
 from boxwright.crds.box import Box
-from boxwright.crds.core import Secret
+from boxwright.crds.own_secrets import own_secret_name
 from boxwright.crds.settings import GatewaySettings
 from boxwright.crds.ssh import HOST_KEY_ANNOTATION, HOST_KEY_FIELD, HOST_KEY_TYPE, SshAccount, SshAuthority
 from boxwright.crds.ssh_settings import SshSettings
-from boxwright.gateway.access.authorization import Right, may_exec
+from boxwright.gateway.access.authorization import may_exec
 from boxwright.gateway.access.gate import Caller
-from boxwright.gateway.boxes.service import is_current
+from boxwright.gateway.boxes.own_secrets import keep_secret, may_create_secrets
 from boxwright.gateway.ssh import keys
 from boxwright.gateway.ssh.admission import refusal, username_at_port
 from boxwright.gateway.ssh.host_keys import HostKeys, private_key, public_line
 from boxwright.gateway.ssh.port import SshPort
 from boxwright.gateway.ssh.server import Door, SshServer
-from boxwright.kube import ConflictError
-
-_SECRET_PREFIX = "boxwright-ssh-"  # An admission policy allows the gateway no other for a host key.
-_SPREADING_SECONDS = 5
 
 
 class Ssh:
@@ -74,8 +68,7 @@ class Ssh:
 
     async def _change(self, caller: Caller, namespace: str, box: str, changes: dict[str, Any]) -> api.SshStatus:
         changed = await self._boxes.change(caller, namespace, box, {"ssh": changes}, wait=0)
-        # By the time that the node has answered, the gateways have heard of the change too.
-        await self.server.directory.wait(changed, is_current, _SPREADING_SECONDS)
+        await self._boxes.spread(changed)
         return await self._status(changed)
 
     async def _keep(self, caller: Caller, namespace: str, box: str, text: str) -> str:
@@ -83,16 +76,10 @@ class Ssh:
         key = private_key(text, Reason.INVALID_ARGUMENT)
         found = await self._boxes.get(caller, namespace, box, "patch")
         await caller.require(may_exec(namespace, found.name))
-        writer = await caller.writer(Right("create", Secret.plural, namespace, group=""))
-        name = _SECRET_PREFIX + hashlib.sha256(found.uid.encode() + key.public_data).hexdigest()[:16]
-        owner = {"apiVersion": found.api_version, "kind": found.kind, "name": found.name, "uid": found.uid}
-        secret = {
-            "metadata": {"name": name, "annotations": {HOST_KEY_ANNOTATION: "true"}, "ownerReferences": [owner]},
-            "type": HOST_KEY_TYPE,
-            "stringData": {HOST_KEY_FIELD: key.export_private_key().decode()},
-        }
-        with contextlib.suppress(ConflictError):  # The same key was given before.
-            await writer.create(Secret, namespace, secret)
+        writer = await caller.writer(may_create_secrets(namespace))
+        name = own_secret_name(found.name, found.uid + public_line(key))
+        opt_in, data = {HOST_KEY_ANNOTATION: "true"}, {HOST_KEY_FIELD: key.export_private_key().decode()}
+        await keep_secret(writer, found, name, HOST_KEY_TYPE, opt_in, data)
         return name
 
     async def _status(self, box: Box) -> api.SshStatus:

@@ -1,27 +1,24 @@
 """Reads the Secrets that a box's relay puts into requests, as far as each may go to the hosts that the box names."""
 
 import hmac
-import re
 import shlex
-from collections.abc import Sequence
 
+from boxwright.crds.box import Box
 from boxwright.crds.broker import CA_NAME, Refused
 from boxwright.crds.core import Secret
 from boxwright.crds.host_rules import NameRule, parse_name_rule
 from boxwright.crds.inputs import Reference
-from boxwright.crds.network import LONGEST_SECRET, BoxSecret, ResolvedSecret, ResolvedSecrets
+from boxwright.crds.network import SECRET_FORM, SECRET_FORM_HINT, BoxSecret, ResolvedSecret, ResolvedSecrets
 from boxwright.kube import Cluster
 from boxwright.operator.broker.inputs import pick_value
+from boxwright.operator.broker.named_secrets import named_secret
 from boxwright.registry.credentials import HOSTS_ANNOTATION
 
-_HEADER_TEXT = re.compile(rb"[ -~]{1,%d}" % LONGEST_SECRET)
 
-
-async def read_egress_secrets(
-    cluster: Cluster, namespace: str, wanted: Sequence[BoxSecret], system_namespace: str
-) -> ResolvedSecrets:
+async def read_egress_secrets(cluster: Cluster, box: Box, system_namespace: str) -> ResolvedSecrets:
+    namespace, wanted = box.namespace, box.spec.secrets
     names = dict.fromkeys(entry.secret_key_ref.name for entry in wanted)
-    found = {name: await cluster.get(Secret, name, namespace) for name in names}
+    found = {name: await named_secret(cluster, box, name) for name in names}
     resolved = (_resolve(entry, found[entry.secret_key_ref.name], namespace) for entry in wanted)
     return ResolvedSecrets(
         secrets=[secret for secret in resolved if secret],
@@ -37,11 +34,11 @@ def _resolve(entry: BoxSecret, secret: Secret | None, namespace: str) -> Resolve
     if value is None:
         return None
     value = value.strip()  # A line end is what `echo` or an editor left behind.
-    if not _HEADER_TEXT.fullmatch(value):
+    if not SECRET_FORM.fullmatch(value):
         raise Refused(
             "SecretInvalid",
-            f"The key {entry.secret_key_ref.key} of the Secret {entry.secret_key_ref.name} cannot go into an HTTP "
-            f"header, which takes one line of 1 to {LONGEST_SECRET} printable ASCII characters.",
+            f"The key {entry.secret_key_ref.key} of the Secret {entry.secret_key_ref.name} cannot go into "
+            f"{SECRET_FORM_HINT}.",
         )
     return ResolvedSecret(env=entry.env, value=value.decode(), hosts=entry.hosts)
 

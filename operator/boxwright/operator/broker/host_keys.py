@@ -12,6 +12,7 @@ from boxwright.crds.core import Secret
 from boxwright.crds.resource import Metadata
 from boxwright.crds.ssh import HOST_KEY_ANNOTATION, HOST_KEY_FIELD, HOST_KEY_TYPE, INSTALLATION_HOST_KEY, HostKey
 from boxwright.kube import Cluster, ConflictError
+from boxwright.operator.broker.named_secrets import named_secret
 
 
 async def installation_host_key(cluster: Cluster, system_namespace: str) -> HostKey:
@@ -29,7 +30,7 @@ async def own_host_key(cluster: Cluster, namespace: str, name: str) -> HostKey:
     box = await cluster.get(Box, name, namespace)
     if not (box and box.spec.ssh and (reference := box.spec.ssh.host_key_secret_ref)):
         raise Refused("NoHostKey", f"The Box {name} names no host key of its own.")
-    if not (secret := await cluster.get(Secret, reference.name, namespace)):
+    if not (secret := await named_secret(cluster, box, reference.name)):
         raise Refused("SecretNotFound", f"There is no Secret {reference.name} in the namespace {namespace}.")
     if secret.metadata.annotations.get(HOST_KEY_ANNOTATION) != "true":
         raise Refused(

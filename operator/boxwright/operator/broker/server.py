@@ -82,7 +82,7 @@ class BrokerServer:
 
     async def _box_secrets(self, request: web.Request) -> web.Response:
         box, system = await self._callers_own(request, self._view.boxes), self._settings.system_namespace
-        return _answer(await read_egress_secrets(self._cluster, box.namespace, box.spec.secrets, system))
+        return _answer(await read_egress_secrets(self._cluster, box, system))
 
     async def _box_source(self, request: web.Request) -> web.Response:
         box = await self._callers_own(request, self._view.boxes)

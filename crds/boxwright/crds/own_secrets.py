@@ -1,0 +1,31 @@
+"""Secrets that the gateway makes for one box, of values that were given inline."""
+
+import hashlib
+
+from boxwright.crds.box import Box
+from boxwright.crds.resource import GROUP
+
+# Holds a box's uid. Whoever may write a Box could otherwise name another's Secret, and use it.
+ONLY_BOX_ANNOTATION = f"{GROUP}/only-box"
+
+_PREFIX = "boxwright-box-"  # An admission policy allows the gateway no other.
+
+
+def own_secret_name(box_name: str, unique: str) -> str:
+    return _prefix(box_name) + _digest(unique)
+
+
+def own_secret_names(box: Box) -> set[str]:
+    """Those that its spec refers to. The names tell, since the gateway cannot read the Secrets."""
+    names = [entry.secret_key_ref.name for entry in box.spec.secrets]
+    if box.spec.ssh and box.spec.ssh.host_key_secret_ref:
+        names.append(box.spec.ssh.host_key_secret_ref.name)
+    return {name for name in names if name.startswith(_prefix(box.name))}
+
+
+def _prefix(box_name: str) -> str:
+    return f"{_PREFIX}{_digest(box_name)}-"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
