@@ -10,6 +10,8 @@ from boxwright.protocol.codec import Message, decode, encode
 from boxwright.protocol.errors import ProtocolError
 from boxwright.protocol.frames import Kind
 
+_MOST_PARTS = 64
+
 
 class HostGoneError(Exception):
     """The host closed the connection. Not an OSError, so that it is never taken for a failure of the request."""
@@ -64,10 +66,26 @@ class Connection:
             self._gathered, self._gathered_size = [], 0
         if message:
             self.queue_message(message)
-        data, self._queued = b"".join(self._queued), []
+        parts, self._queued = self._queued, []
+        if len(parts) > _MOST_PARTS:
+            parts = [b"".join(parts)]
         try:
-            if data:
-                self.socket.sendall(data)
+            if parts and (sent := self.socket.sendmsg(parts)) < sum(map(len, parts)):
+                self.socket.sendall(b"".join(parts)[sent:])
+        except OSError:
+            raise HostGoneError from None
+
+    def send_file(self, file: int, offset: int, end: int) -> None:
+        """Send content straight from the page cache. If the file has shrunk, only hanging up can tell the host."""
+        self.send()
+        try:
+            while offset < end:
+                frame_end = min(offset + frames.MAX_PAYLOAD, end)
+                self.socket.sendall(frames.header(Kind.DATA, frame_end - offset))
+                while offset < frame_end:
+                    if not (sent := os.sendfile(self.socket.fileno(), file, offset, frame_end - offset)):
+                        raise HostGoneError
+                    offset += sent
         except OSError:
             raise HostGoneError from None
 

@@ -16,6 +16,7 @@ from boxwright.protocol import messages
 from boxwright.protocol.messages import Done, FileInfo
 
 _ENTRIES_A_MESSAGE = 64
+_LARGE_FILE = 1 << 20
 
 
 class Files:
@@ -32,9 +33,14 @@ class Files:
         path = self._workload.path(request.path)
         file = open_regular(path)
         try:
-            connection.queue_message(describe(path, os.fstat(file)))
-            for data in chunks(file, request.offset, request.length):
-                connection.stream(data)
+            info = describe(path, os.fstat(file))
+            connection.queue_message(info)
+            end = info.size if request.length is None else min(info.size, request.offset + request.length)
+            if end - request.offset >= _LARGE_FILE:
+                connection.send_file(file, request.offset, end)
+            else:  # Not by its size, which the small files in /proc misstate.
+                for data in chunks(file, request.offset, request.length):
+                    connection.stream(data)
         finally:
             os.close(file)
         return Done()

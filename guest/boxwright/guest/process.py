@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import itertools
 import os
 import signal
 import time
@@ -25,7 +24,6 @@ _MAX_PIPE_SIZE = 1 << 20
 _LINGER = 0.25  # How long output is still collected from children that outlive the command.
 _RESTART_DELAYS = (0.1, 1, 2, 4, 8, 16, 30)
 _HEALTHY_RUN = 60  # A run this long starts the delays over.
-_cgroup_names = map(str, itertools.count())
 
 
 class Process:
@@ -72,7 +70,7 @@ class Process:
         )
 
     def launch(self) -> Launched:
-        self._cgroup = self._workload.cgroup.child(next(_cgroup_names))
+        self._cgroup = self._workload.command_groups.take()
         try:
             return launch(self.request, self._workload, self._cgroup)
         except BaseException:
@@ -118,7 +116,7 @@ class Process:
             self._finish()
 
     def release_cgroup(self) -> None:
-        if self._cgroup and not self._cgroup.remove():
+        if self._cgroup and not self._workload.command_groups.give_back(self._cgroup):
             self._cgroup.close()
         self._cgroup = None
 
@@ -218,7 +216,7 @@ class Process:
     def _finish(self) -> None:
         self.finished = self.log.closed = True
         # A group that still has processes stays open, so that a kill can reach them.
-        if self._cgroup and self._cgroup.remove():
+        if self._cgroup and self._workload.command_groups.give_back(self._cgroup):
             self._cgroup = None
         self._on_finish(self)
         self._announce()

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from boxwright.guest import root, users
+from boxwright.guest.command_groups import CommandGroups
 from boxwright.guest.link import hand_to_workload
 from boxwright.guest.pump import Pump
 from boxwright.guest.writing import make_folders
@@ -42,6 +43,7 @@ class Workload:
         cgroups.write("cgroup.subtree_control", "+memory +pids")
         self.cgroup = cgroups.child("workload")
         self.cgroup.write("memory.max", memory_limit)
+        self.command_groups = CommandGroups(self.cgroup)
         self.network_env: dict[str, str] = {}
         self._devices = os.open("/dev", os.O_RDONLY)
         self._random = os.open("/dev/urandom", os.O_RDWR)

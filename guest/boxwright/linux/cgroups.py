@@ -7,6 +7,7 @@ import time
 
 class Cgroup:
     def __init__(self, path: str, parent: "Cgroup | None" = None) -> None:
+        self.was_killed = False
         self._path = path
         self._parent = parent.descriptor if parent else None
         self.descriptor: int = os.open(path, os.O_RDONLY | os.O_DIRECTORY, dir_fd=self._parent)
@@ -31,7 +32,15 @@ class Cgroup:
             os.close(file)
 
     def kill(self) -> None:
+        self.was_killed = True
         self.write("cgroup.kill", 1)
+
+    def is_empty(self) -> bool:
+        events = os.open("cgroup.events", os.O_RDONLY, dir_fd=self.descriptor)
+        try:
+            return b"populated 0" in os.read(events, 256)
+        finally:
+            os.close(events)
 
     def pids(self) -> list[int]:
         """Every process in this group or below it."""

@@ -31,7 +31,7 @@ class GuestNetwork(NamedTuple):
 
 
 class Egress:
-    """`on_refusals` gets a box's uid and what it was refused, at most twice a second for each box.
+    """`on_refusals` gets a box's uid and what it was refused, at most every two seconds for each box.
 
     Workers go below `cgroup`, the node's, so that they outlive the agent's own.
     """

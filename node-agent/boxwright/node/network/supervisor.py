@@ -19,7 +19,7 @@ from boxwright.node.network.process import WorkerProcess
 
 RefusalHandler = Callable[[str, list[Refusal]], None]
 
-_COLLECT_SECONDS = 0.5  # This is also how a worker's death is noticed.
+_COLLECT_SECONDS = 2.0  # This is also how a worker's death is noticed.
 _ANSWER_SECONDS = 120  # A new worker on an emulated machine is slow to start.
 _RESPAWN_PAUSE = 0.5
 
