@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import copies, measurements, report
+from benchmarks.network import small_internet
 from tests.support.images import Image, busybox, write_layout
 
 # Ours goes last, so that whatever one contender leaves behind counts against us.
@@ -53,7 +54,7 @@ async def compare(arguments: argparse.Namespace, scratch: Path, layout: Path) ->
 def main() -> None:
     arguments = parse_arguments()
     measurements.adopt_orphans()
-    with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+    with small_internet(), tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         Path(scratch).chmod(0o711)  # VMMs run as other users.
         image = Image([busybox()], env=["PATH=/bin"], cmd=["sleep", "infinity"])
         places = Path(scratch), write_layout(Path(scratch, "image"), image).folder

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.contenders import Contender, Create
+from benchmarks.network import measure_network
 from benchmarks.timing import expect, timed
 from benchmarks.traffic import measure_traffic
 
@@ -46,6 +47,7 @@ async def measure(contender: Contender[Any], count: int) -> dict[str, list[float
     rows["Each further idle box, MiB"] = [sum(added.values())]
 
     rows |= await measure_traffic(contender, boxes[0])
+    rows |= await measure_network(contender)
     for row, create in contender.other_ways_to_create().items():
         await time_creates(create, 1)
         rows[row] = await time_creates(create, count)

@@ -9,6 +9,8 @@ CPUS = 1
 MEMORY_MIB = 512
 # Each product gets the image from a folder. No registry has this name.
 IMAGE = "boxwright.local/bench"
+SERVER_PORT = 8000
+PUBLISHED = ("127.0.0.1", 18000)  # Free, since the benchmark has a network to itself.
 
 Box = TypeVar("Box")
 Create = Callable[[str, list[str]], Awaitable[tuple[Box, str]]]
@@ -31,6 +33,10 @@ class Contender(ABC, Generic[Box]):
     @abstractmethod
     async def create_and_run(self, name: str, command: list[str]) -> tuple[Box, str]:
         """Create a box, and return it with its first command's output as soon as that has finished."""
+
+    @abstractmethod
+    async def create_published(self, name: str) -> tuple[Box, tuple[str, int]]:
+        """Create a box, and return it with the address on the host that leads to its SERVER_PORT."""
 
     def other_ways_to_create(self) -> dict[str, Create[Box]]:
         """Like `create_and_run`, by the name of a row that no other product has."""

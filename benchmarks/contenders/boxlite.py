@@ -3,7 +3,7 @@ from pathlib import Path
 
 import boxlite
 
-from benchmarks.contenders import CPUS, MEMORY_MIB, Contender
+from benchmarks.contenders import CPUS, MEMORY_MIB, PUBLISHED, SERVER_PORT, Contender
 
 
 class BoxLite(Contender[boxlite.SimpleBox]):
@@ -17,11 +17,11 @@ class BoxLite(Contender[boxlite.SimpleBox]):
         self._runtime = boxlite.Boxlite(boxlite.Options(home_dir=str(self.folder)))
 
     async def create_and_run(self, name: str, command: list[str]) -> tuple[boxlite.SimpleBox, str]:
-        box = boxlite.SimpleBox(
-            rootfs_path=str(self.layout), cpus=CPUS, memory_mib=MEMORY_MIB, name=name, runtime=self._runtime
-        )
-        await box.start()
+        box = await self._create(name)
         return box, await self.run(box, command)
+
+    async def create_published(self, name: str) -> tuple[boxlite.SimpleBox, tuple[str, int]]:
+        return await self._create(name, ports=[(PUBLISHED[1], SERVER_PORT)]), PUBLISHED
 
     async def run(self, box: boxlite.SimpleBox, command: list[str]) -> str:
         return (await box.exec(*command)).stdout
@@ -38,3 +38,10 @@ class BoxLite(Contender[boxlite.SimpleBox]):
     async def stop(self) -> None:
         if self._runtime:
             await self._runtime.shutdown()
+
+    async def _create(self, name: str, **options: object) -> boxlite.SimpleBox:
+        box = boxlite.SimpleBox(
+            rootfs_path=str(self.layout), cpus=CPUS, memory_mib=MEMORY_MIB, name=name, runtime=self._runtime, **options
+        )
+        await box.start()
+        return box

@@ -8,13 +8,14 @@ from pathlib import Path
 import httpx
 import yaml
 
-from benchmarks.contenders import CPUS, IMAGE, MEMORY_MIB, Contender, Create
+from benchmarks.contenders import CPUS, IMAGE, MEMORY_MIB, SERVER_PORT, Contender, Create
 from boxwright.api.credentials import API_KEY_VARIABLE, URL_VARIABLE
 from boxwright.crds.resource import API_VERSION
 from boxwright.local.api import Object
 from boxwright.local.cluster import LocalCluster
 from boxwright.local.home import Home, default_cache
 from boxwright.sdk import Client
+from tests.test_tunnels.rig import address_of
 
 BOXES = f"/apis/{API_VERSION}/namespaces/default/boxes"
 DEADLINE_SECONDS = 900
@@ -60,6 +61,10 @@ class Boxwright(Contender[str]):
     async def create_and_run(self, name: str, command: list[str]) -> tuple[str, str]:
         self._vmm = self.boxes.create(name, wait=DEADLINE_SECONDS, **SPEC).info.details.vmm
         return name, await self.run(name, command)
+
+    async def create_published(self, name: str) -> tuple[str, tuple[str, int]]:
+        box = self.boxes.create(name, wait=DEADLINE_SECONDS, **SPEC)
+        return name, address_of(box.expose(SERVER_PORT, protocol="TCP", public=True).url)
 
     def other_ways_to_create(self) -> dict[str, Create[str]]:
         return {"Manifest to first command, ms": self._apply_and_wait}

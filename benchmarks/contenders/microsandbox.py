@@ -5,7 +5,9 @@ from pathlib import Path
 
 from microsandbox import Image, PullPolicy, Sandbox
 
-from benchmarks.contenders import CPUS, IMAGE, MEMORY_MIB, Contender
+from benchmarks.contenders import CPUS, IMAGE, MEMORY_MIB, PUBLISHED, SERVER_PORT, Contender
+
+OPTIONS = {"image": IMAGE, "cpus": CPUS, "memory": MEMORY_MIB, "pull_policy": PullPolicy.NEVER}
 
 
 class Microsandbox(Contender[Sandbox]):
@@ -19,8 +21,11 @@ class Microsandbox(Contender[Sandbox]):
         await Image.load(shutil.make_archive(str(self.folder / "image"), "tar", self.layout), tag=IMAGE)
 
     async def create_and_run(self, name: str, command: list[str]) -> tuple[Sandbox, str]:
-        box = await Sandbox.create(name, image=IMAGE, cpus=CPUS, memory=MEMORY_MIB, pull_policy=PullPolicy.NEVER)
+        box = await Sandbox.create(name, **OPTIONS)
         return box, await self.run(box, command)
+
+    async def create_published(self, name: str) -> tuple[Sandbox, tuple[str, int]]:
+        return await Sandbox.create(name, ports={PUBLISHED[1]: SERVER_PORT}, **OPTIONS), PUBLISHED
 
     async def run(self, box: Sandbox, command: list[str]) -> str:
         return (await box.exec(command[0], command[1:])).stdout_text
