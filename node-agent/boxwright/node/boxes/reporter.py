@@ -13,6 +13,8 @@ _MANAGER = "boxwright-node"
 # A state that is about to pass is held back this long, in case the next can be written in its place.
 _HOLD_WHILE_STARTING = 1.0
 _HOLD_WHILE_EXECS_RUN = 0.25
+# Out of the way of the box's first command. A box that is deleted sooner is cleaned up all the same.
+_HOLD_FINALIZER = 0.5
 _LONGEST_RETRY = 10.0
 
 logger = logging.getLogger(__name__)
@@ -24,7 +26,8 @@ class Reporter:
         self.wanted = self._written = box.status.replace(id=None, node_name=None, image=None, reset=None)
         self._cluster = cluster
         self._events = events
-        self._due: float | None = None
+        # An earlier agent may have ended between its first report and the finalizer.
+        self._due = asyncio.get_running_loop().time() if box.status.started_at else None
         self._changed = asyncio.Event()
 
     def see(self, box: Box) -> None:
@@ -60,12 +63,14 @@ class Reporter:
                 self._due, retry = loop.time() + retry, min(retry * 2, _LONGEST_RETRY)
 
     async def _write(self, status: BoxStatus) -> None:
+        lacks_finalizer = NODE_FINALIZER not in self.box.metadata.finalizers
         if status != self._written:
             self.see(await self._cluster.apply_status(self.box, status, manager=_MANAGER) or self.box)
             self._announce(self._written, status)
             self._written = status
-        # Only now, so that nobody waits for it. A box that is deleted sooner is cleaned up all the same.
-        if NODE_FINALIZER not in self.box.metadata.finalizers:
+            if lacks_finalizer and self._due is None:
+                self._due = asyncio.get_running_loop().time() + _HOLD_FINALIZER
+        elif lacks_finalizer:
             self.see(await self._cluster.add_finalizer(self.box, NODE_FINALIZER) or self.box)
 
     def _announce(self, before: BoxStatus, status: BoxStatus) -> None:
