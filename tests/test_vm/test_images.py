@@ -19,6 +19,8 @@ async def test_layers_and_settings_are_as_a_container_runtime_has_them(workshop)
         images.opaque("hidden"),
         file("hidden/new", mode=0o4750, owner=(7, 8)),
         images.hard_link("data/two", "data/one"),
+        file("lost+found/lost+found.txt", "found"),
+        file(f"lost+found/{'n' * 255}", "long"),
         images.symlink("data/link", "/data/one"),
         images.symlink("etc/resolv.conf", "../run/absent/resolv.conf"),
     ]
@@ -27,6 +29,7 @@ async def test_layers_and_settings_are_as_a_container_runtime_has_them(workshop)
         assert await box.output("echo $A $(id -un) $PWD") == "b=c user /data"
         assert await box.output("ls /gone /hidden 2>/dev/null; stat -c %a /") == "/hidden:\nnew\n751"
         assert await box.output("stat -c '%a %u:%g %Y' /hidden/new") == f"4750 7:8 {images.MTIME}"
+        assert await box.output("cat /lost+found/*; ls -A / | grep -c boxwright; true") == "foundlong0"
         assert await box.output("cat link; stat -c %h one; [ one -ef two ]") == "12"
         await box.output("mv /data /moved && echo 2 >>/moved/one && rm /hidden/new", user="root")
         assert await box.output("cat /moved/one; ls /hidden", working_dir="/") == "12"

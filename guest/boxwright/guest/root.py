@@ -8,6 +8,8 @@ import struct
 from pathlib import Path
 
 from boxwright.linux import mounts
+from boxwright.linux.files import keeping_times
+from boxwright.protocol.images import RENAMES
 
 DISK = Path("/run/disk")
 HOST_FILES = ("/etc/hostname", "/etc/hosts", "/etc/resolv.conf")
@@ -70,9 +72,12 @@ def switch() -> None:
     mounts.mount("sysfs", STAGE / "sys", flags=mounts.INERT | mounts.READ_ONLY)
     mounts.bind("/sys/fs/cgroup/workload", STAGE / "sys/fs/cgroup", mounts.READ_ONLY)
 
+    has_renames = (_IMAGE / RENAMES[1:]).exists()  # If not, a file of that name is the workload's own.
     # Attached after the switch, so that the image's links resolve inside the image.
     trees = {path: mounts.clone_tree(STAGE / path[1:]) for path in ("/proc", "/dev", "/sys", *HOST_FILES)}
     mounts.switch_root(_ROOT)
+    if has_renames and os.path.isfile(RENAMES):
+        _restore_names()
     for path, tree in trees.items():
         if path in HOST_FILES:
             with contextlib.suppress(OSError):  # Whatever the workload has made of /etc, its disk must still start.
@@ -113,6 +118,14 @@ def make_read_only() -> int:
 def mount_scratch() -> None:
     _clear_for_folder("/tmp")
     mounts.mount("tmpfs", "/tmp", flags=mounts.NO_SETUID | mounts.NO_DEVICES, options="mode=1777")
+
+
+def _restore_names() -> None:
+    paths = Path(RENAMES).read_bytes().split(b"\0")
+    for stand_in, path in zip(paths[::2], paths[1::2], strict=True):
+        with keeping_times(os.path.dirname(path)):
+            os.rename(stand_in, path)
+    os.unlink(RENAMES)
 
 
 def _clear_for_folder(path: str) -> None:

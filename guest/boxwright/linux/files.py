@@ -1,9 +1,10 @@
-"""Writes that either happen whole or not at all, also across a power cut."""
+"""Careful writes: most happen whole or not at all, also across a power cut."""
 
+import contextlib
 import fcntl
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 
@@ -47,3 +48,11 @@ def build_once(folder: Path, build: Callable[[Path], None]) -> Path:
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
     return folder
+
+
+@contextlib.contextmanager
+def keeping_times(folder: bytes | Path) -> Iterator[None]:
+    """Change a folder's entries, and leave its times as they were."""
+    before = os.stat(folder)
+    yield
+    os.utime(folder, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -2,15 +2,19 @@
 
 import json
 import os
+import secrets
+import stat
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from boxwright.aio.programs import ProgramError, run_program
+from boxwright.linux.files import keeping_times
 from boxwright.node.images.download import Download
 from boxwright.node.images.limits import check_size
 from boxwright.node.images.stored import ImageConfig
+from boxwright.protocol.images import RENAMES
 from boxwright.registry.errors import Reason, RegistryError
 from boxwright.registry.manifests import (
     OCI_CONFIG,
@@ -60,7 +64,7 @@ async def pack(image: Download, work: Path, disk: Path) -> ImageConfig:
         *("--bind", work, "/work", "--ro-bind", image.layout / "blobs", "/blobs"),
         capabilities=["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP", "SYS_ADMIN"],
     )
-    await _remove_overlay_whiteouts(work / "rootfs")
+    await _prepare_tree(work / "rootfs")
     disk.touch()
     await confined(
         # DAX maps whole blocks, so no file may have its tail inside its inode.
@@ -114,13 +118,25 @@ async def _add_layer(image: Download, layer: Descriptor, diff_id: str, work: Pat
     return Descriptor(media_type=PLAIN_LAYER, digest=diff_id, size=(work / plain).lstat().st_size)
 
 
-async def _remove_overlay_whiteouts(root: Path) -> None:
-    """Overlayfs takes the character device 0:0 for a deletion, and would list a name that cannot be opened."""
-    for name in (await run_program("find", root, "-type", "c", "-print0")).split(b"\0")[:-1]:
-        if os.lstat(name).st_rdev == 0:
-            folder = os.stat(os.path.dirname(name))
-            os.unlink(name)
-            os.utime(os.path.dirname(name), ns=(folder.st_atime_ns, folder.st_mtime_ns))
+async def _prepare_tree(root: Path) -> None:
+    """Deal with the entries that would not come through as they are."""
+    awkward_name = ("-name", "lost+found*", "-o", "-name", "?" * 255)
+    search = ("find", root, "-mindepth", "1", "-depth", "(", "-type", "c", "-o", *awkward_name, ")", "-print0")
+    renames: list[bytes] = []
+    for path in (await run_program(*search, env={"PATH": os.defpath, "LC_ALL": "C"})).split(b"\0")[:-1]:
+        folder, name = os.path.split(path)
+        with keeping_times(folder):
+            if stat.S_ISCHR((found := os.lstat(path)).st_mode) and found.st_rdev == 0:
+                os.unlink(path)  # Overlayfs takes it for a deletion, and would list a name that cannot be opened.
+            elif name.startswith(b"lost+found") or len(name) == 255:  # mkfs.erofs skips the one and fails on the other.
+                os.rename(path, stand_in := os.path.join(folder, secrets.token_hex(16).encode()))
+                renames[:0] = (each.removeprefix(bytes(root)) for each in (stand_in, path))
+    with keeping_times(root):
+        listing = root / RENAMES.lstrip("/")
+        if os.path.lexists(listing):
+            raise RegistryError(Reason.INVALID_IMAGE, f"the image holds {RENAMES}, a name that is reserved")
+        if renames:
+            listing.write_bytes(b"\0".join(renames))
 
 
 async def confined(command: list[str | Path], *mounts: str | Path, capabilities: list[str]) -> None:
