@@ -184,3 +184,8 @@ def test_a_private_folder_stays_private(box, folder, tmp_path):
     box.files.download(f"{folder}/keys", tmp_path)
     box.files.download(f"{folder}/keys", tmp_path / "renamed")
     assert {path.name: path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {"keys": 0o700, "renamed": 0o700}
+
+
+def test_a_file_that_is_open_as_text_is_refused(box):
+    with open(__file__) as text, pytest.raises(errors.InvalidArgumentError, match="'rb'"):
+        box.files.write("/tmp/text", text)

@@ -8,7 +8,7 @@ from typing import IO, cast
 from boxwright.api import routes
 from boxwright.api.files import FileEvent, FileInfo
 from boxwright.sdk.aio.transfers import AsyncTransfers
-from boxwright.sdk.errors import LimitError
+from boxwright.sdk.errors import InvalidArgumentError, LimitError
 from boxwright.sdk.packing import read_chunks
 from boxwright.sdk.requests import Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT
@@ -52,6 +52,8 @@ class AsyncFiles(AsyncTransfers):
         request = Request(routes.WRITE_FILE, self._parts, {"path": path, "mode": mode, "user": user})
         if isinstance(content, str | bytes | bytearray | memoryview):
             await self._session.call(request, as_bytes(content, request.operation))
+        elif isinstance(content, io.TextIOBase):
+            raise InvalidArgumentError("the file is open as text: open it with 'rb'", operation=request.operation)
         else:
             chunks = produce(read_chunks(cast(IO[bytes], content))) if hasattr(content, "read") else content
             request.resend = Resend.IF_UNSENT
