@@ -102,6 +102,10 @@ def test_absurd_values_are_passed_on_harmlessly(gateway, hostile):
 
 def test_a_download_that_breaks_off_never_looks_whole(gateway, hostile):
     MockNode.script = lambda guest: guest.sendall(header(Kind.DATA, 100) + random.Random(1).randbytes(50))
+    assert gateway.get(f"{hostile}/files/content", params={"path": "/a"}).json()["error"]["reason"] == "unavailable"
+
+    # Too much to hold back, so the answer has begun by the time that it breaks.
+    MockNode.script = lambda guest: guest.sendall(header(Kind.DATA, 4 << 20) + bytes(3 << 20))
     with pytest.raises(httpx.TransportError):
         gateway.get(f"{hostile}/files/content", params={"path": "/a"})
 

@@ -22,6 +22,7 @@ Batch = list[Chunk | Message]
 
 _MAX_IDLE = 8
 _END_OF_CONTENT = frames.header(Kind.DATA, 0)
+_GATHERED_BYTES = 512 << 10
 _REST_FACTOR = 3
 
 
@@ -127,18 +128,26 @@ class GuestClient:
             wire.abort()
 
     async def _receive(self, wire: Wire, patience: float | None = None) -> Batch:
-        deadline = None if patience is None else asyncio.get_running_loop().time() + patience
-        while await wire.fill(deadline):
+        """Bulk content arrives in small pieces, and each that is passed on alone wakes the next process in line.
+
+        So while a frame is under way, this gathers more.
+        """
+        loop, parser = asyncio.get_running_loop(), wire.parser
+        deadline = None if patience is None else loop.time() + patience
+        room = _GATHERED_BYTES
+        while (parser.due or not wire.gathered) and await wire.fill(deadline, min(parser.due, room) or 1):
+            room -= parser.backlog
             # However it floods, over however many connections, one guest gets only a share of this process's time.
             async with self._turn:
-                batch = wire.parser.parse()
-                if wire.parser.cost >= BUDGET:
-                    await asyncio.sleep(wire.parser.cost * _REST_FACTOR)
-            if batch:
-                return batch
-            if deadline is not None and asyncio.get_running_loop().time() > deadline:
+                wire.gathered += parser.parse()
+                if is_tired := parser.cost >= BUDGET:
+                    await asyncio.sleep(parser.cost * _REST_FACTOR)
+            is_enough = room <= 0 or is_tired or wire.lost
+            if (wire.gathered and is_enough) or (deadline is not None and loop.time() > deadline):
                 break
-        return []
+            room = room if wire.gathered else _GATHERED_BYTES
+        batch, wire.gathered = wire.gathered, []
+        return batch
 
 
 async def _upload(wire: Wire, content: Content, receiving: Awaitable[Batch]) -> Batch:

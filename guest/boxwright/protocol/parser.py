@@ -36,6 +36,11 @@ class Parser:
     def at_rest(self) -> bool:
         return self._kind is None and not self._held and not self.backlog
 
+    @property
+    def due(self) -> int:
+        """What has yet to be parsed of the frame that has begun. A guest sends a frame whole, so that is on its way."""
+        return 0 if self._kind is None else self._missing
+
     def feed(self, data: bytes) -> None:
         self.backlog += len(data)
         # Tiny pieces are joined, or a trickle would take far more memory than the backlog says.

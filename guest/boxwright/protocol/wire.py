@@ -3,7 +3,8 @@
 import asyncio
 from typing import cast
 
-from boxwright.protocol.parser import Parser
+from boxwright.protocol.codec import Message
+from boxwright.protocol.parser import Chunk, Parser
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
@@ -15,12 +16,14 @@ class Wire(asyncio.Protocol):
 
     def __init__(self, streams: Streams) -> None:
         self.parser = Parser()
+        self.gathered: list[Chunk | Message] = []  # Parsed and not yet taken. Here, it outlasts a cancelled read.
         self.transport = cast(asyncio.Transport, streams[1].transport)
         self._streams = streams  # A writer closes its transport when it is collected.
         self._loop = asyncio.get_running_loop()
         self._arrival: asyncio.Future[None] | None = None
         self._writable = asyncio.Event()
         self._writable.set()
+        self._wanted = 1
         self._paused = False
         self._lost = self.transport.is_closing() or streams[0].at_eof()
         if not self._lost:
@@ -28,19 +31,24 @@ class Wire(asyncio.Protocol):
 
     @property
     def reusable(self) -> bool:
-        return not self._lost and self.parser.at_rest
+        return not self._lost and self.parser.at_rest and not self.gathered
 
     def write(self, *parts: bytes | memoryview) -> None:
         if self._lost or self.transport.is_closing():
             raise ConnectionResetError("the guest closed the connection")
         self.transport.writelines(parts)
 
+    @property
+    def lost(self) -> bool:
+        return self._lost
+
     async def drain(self) -> None:
         await self._writable.wait()
 
-    async def fill(self, deadline: float | None) -> bool:
-        """Wait until the parser has a backlog. False if the loop's clock reaches the deadline first."""
-        if not self.parser.backlog and not self._lost:
+    async def fill(self, deadline: float | None, wanted: int = 1) -> bool:
+        """Wait for that much of a backlog. False if there is none when the loop's clock reaches the deadline."""
+        self._wanted = wanted
+        if self.parser.backlog < wanted and not self._lost:
             if self._paused:
                 self._paused = False
                 self.transport.resume_reading()
@@ -64,7 +72,8 @@ class Wire(asyncio.Protocol):
         if self.parser.backlog > _MAX_BACKLOG and not self._paused:
             self._paused = True
             self.transport.pause_reading()
-        self._wake()
+        if self.parser.backlog >= self._wanted:
+            self._wake()
 
     def eof_received(self) -> None:
         self.connection_lost(None)

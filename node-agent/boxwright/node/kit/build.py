@@ -19,7 +19,6 @@ SYSTEM_DISK = "system.erofs"
 _INIT = Path(__file__).with_name("init")
 _SOURCES = Path(protocol.__file__).parents[1]
 _PACKAGES = ("guest", "linux", "protocol")
-_HOST_ONLY = {_SOURCES / "protocol/client.py"}
 _PMEM_ALIGNMENT = 2 << 20
 
 
@@ -28,7 +27,7 @@ def ensure_kit(cache: Path) -> Path:
     if platform.machine() != "x86_64":
         raise KitError(f"there is a guest kit for x86_64 only, and this machine is {platform.machine()}")
     recipe = [Path(debian.__file__)]
-    sources = sorted({path for package in _PACKAGES for path in (_SOURCES / package).glob("*.py")} - _HOST_ONLY)
+    sources = sorted(path for package in _PACKAGES for path in (_SOURCES / package).glob("*.py"))
 
     def build(folder: Path) -> None:
         parts = build_once(cache / f"kit-parts-{_fingerprint(recipe)}", debian.collect)
