@@ -49,7 +49,8 @@ def test_connections_outlive_the_agent_and_the_next_one_takes_charge(own_node, l
     assert box.reaches("10.9.0.1", port) is False
     assert box.reaches(ADDRESS, port)
     node.start_agent(workers=2, open_ranges=["10.9.0.0/16"])
-    node.agent.call(node.egress.keep_only([box.apply().uid]))
+    box.apply()
+    node.agent.call(node.egress.remove(abandoned.uid))
     guest.sendall(b"unbroken")
     assert origin.recv(100) == b"unbroken"
     assert box.reaches("10.9.0.1", port)
@@ -77,7 +78,7 @@ def test_a_dead_worker_fails_closed_and_is_replaced(own_node, listener, keep):
 
 def test_a_box_is_let_go_when_removed_or_when_its_vmm_ends(own_node, listener, keep):
     node = own_node()
-    node.agent.call(node.egress.keep_only([]))
+    node.agent.call(node.egress.remove("unknown"))  # Returns once the worker is up.
     before = open_files(worker := node.worker_pids()[0])
     box = keep(Box(node)).apply()
     node.agent.call(node.egress.remove(box.uid))

@@ -25,22 +25,18 @@ class Wire(asyncio.Protocol):
         self._writable.set()
         self._wanted = 1
         self._paused = False
-        self._lost = self.transport.is_closing() or streams[0].at_eof()
-        if not self._lost:
+        self.lost = self.transport.is_closing() or streams[0].at_eof()
+        if not self.lost:
             self.transport.set_protocol(self)
 
     @property
     def reusable(self) -> bool:
-        return not self._lost and self.parser.at_rest and not self.gathered
+        return not self.lost and self.parser.at_rest and not self.gathered
 
     def write(self, *parts: bytes | memoryview) -> None:
-        if self._lost or self.transport.is_closing():
+        if self.lost or self.transport.is_closing():
             raise ConnectionResetError("the guest closed the connection")
         self.transport.writelines(parts)
-
-    @property
-    def lost(self) -> bool:
-        return self._lost
 
     async def drain(self) -> None:
         await self._writable.wait()
@@ -48,7 +44,7 @@ class Wire(asyncio.Protocol):
     async def fill(self, deadline: float | None, wanted: int = 1) -> bool:
         """Wait for that much of a backlog. False if there is none when the loop's clock reaches the deadline."""
         self._wanted = wanted
-        if self.parser.backlog < wanted and not self._lost:
+        if self.parser.backlog < wanted and not self.lost:
             if self._paused:
                 self._paused = False
                 self.transport.resume_reading()
@@ -59,7 +55,7 @@ class Wire(asyncio.Protocol):
             finally:
                 if timer:
                     timer.cancel()
-        if not self.parser.backlog and self._lost:
+        if not self.parser.backlog and self.lost:
             raise ConnectionResetError("the guest closed the connection")
         return self.parser.backlog > 0
 
@@ -79,7 +75,7 @@ class Wire(asyncio.Protocol):
         self.connection_lost(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._lost = True
+        self.lost = True
         self._writable.set()
         self._wake()
 

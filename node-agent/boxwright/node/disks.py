@@ -1,10 +1,17 @@
-"""The writable disks of boxes: sparse files that hold ext4."""
+"""Disk files. The writable ones, of boxes, are sparse and hold ext4."""
 
 import errno
 import os
 from pathlib import Path
 
 from boxwright.aio.programs import run_program
+
+_PMEM_ALIGNMENT = 2 << 20
+
+
+def pad_for_pmem(path: Path) -> None:
+    size = path.stat().st_size
+    os.truncate(path, size + -size % _PMEM_ALIGNMENT)
 
 
 async def format_disk(path: Path, size: int) -> None:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from boxwright.aio.programs import ProgramError, run_program
 from boxwright.linux.files import keeping_times
+from boxwright.node.disks import pad_for_pmem
 from boxwright.node.images.download import Download
 from boxwright.node.images.limits import check_size
 from boxwright.node.images.stored import ImageConfig
@@ -28,7 +29,6 @@ from boxwright.registry.manifests import (
 )
 from boxwright.registry.references import DIGEST
 
-PMEM_ALIGNMENT = 2 << 20
 PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
 GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -73,9 +73,8 @@ async def pack(image: Download, work: Path, disk: Path) -> ImageConfig:
         # Without SYS_ADMIN it cannot see trusted.* attributes, which would steer the guest's overlay.
         capabilities=["DAC_OVERRIDE"],
     )
-    size = disk.stat().st_size
-    check_size(size)
-    os.truncate(disk, size + -size % PMEM_ALIGNMENT)
+    check_size(disk.stat().st_size)
+    pad_for_pmem(disk)
     disk.chmod(0o644)
     return ImageConfig(**(config.config.model_dump(exclude_none=True) if config.config else {}))
 

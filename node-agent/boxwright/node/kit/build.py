@@ -9,6 +9,7 @@ from pathlib import Path
 
 from boxwright import protocol
 from boxwright.linux.files import build_once
+from boxwright.node.disks import pad_for_pmem
 from boxwright.node.kit import debian
 from boxwright.node.kit.debian import KitError, run
 
@@ -19,7 +20,6 @@ SYSTEM_DISK = "system.erofs"
 _INIT = Path(__file__).with_name("init")
 _SOURCES = Path(protocol.__file__).parents[1]
 _PACKAGES = ("guest", "linux", "protocol")
-_PMEM_ALIGNMENT = 2 << 20
 
 
 def ensure_kit(cache: Path) -> Path:
@@ -66,5 +66,5 @@ def _pack_system_disk(parts: Path, sources: list[Path], folder: Path) -> None:
         shutil.copy(source, copy)
     debian.compile_python(tree, agent)
     run("mkfs.erofs", "--all-root", "-Enoinline_data", "-T0", disk, tree)
-    os.truncate(disk, -(-disk.stat().st_size // _PMEM_ALIGNMENT) * _PMEM_ALIGNMENT)
+    pad_for_pmem(disk)
     shutil.rmtree(tree)

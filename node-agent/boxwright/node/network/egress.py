@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -76,13 +76,6 @@ class Egress:
         async with self._patiently():
             if worker := self._worker_of(uid):
                 await worker.remove(uid)
-
-    async def keep_only(self, uids: Collection[str]) -> None:
-        """Drop the other boxes, which an earlier agent left."""
-        async with self._patiently():
-            for worker in self._workers:
-                for uid in worker.boxes.difference(uids):
-                    await worker.remove(uid)
 
     def _worker_of(self, uid: str) -> Supervisor | None:
         return next((worker for worker in self._workers if uid in worker.boxes), None)
