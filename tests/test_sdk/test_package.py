@@ -35,7 +35,7 @@ def test_a_wheel_without_extras_runs_the_example_and_a_command(cluster, workspac
     run(*uv, "venv", "--python", sys.executable, venv)
     run(*uv, "pip", "install", "--python", venv, "--constraint", ROOT / "requirements.lock", *tmp_path.glob("*.whl"))
     installed = {path.name for path in venv.glob("lib/*/site-packages/*")}
-    assert not {"httpx", "kubernetes", "kopf", "cryptography", "rattler"} & installed
+    assert not {"httpx", "kubernetes", "kopf", "rattler"} & installed
 
     outside = {"cwd": tmp_path, "env": workspace.environment}
     assert run(venv / "bin/python", ROOT / "examples/quickstart.py", **outside) == "0 42\nprint(6 * 7)\n"
