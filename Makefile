@@ -9,7 +9,7 @@ CACHE_VARIABLE = $(if $(BOXWRIGHT_CACHE),BOXWRIGHT_CACHE="$$BOXWRIGHT_CACHE")
 WORKERS ?= 3
 KVM_TESTS ?= tests/test_vm tests/test_e2e
 
-.PHONY: setup system-packages demo test test-kvm test-power-cut lint format generate lock bench warm-cache
+.PHONY: setup system-packages demo test test-presets test-kvm test-power-cut lint format generate lock bench warm-cache
 .PHONY: images kind test-e2e test-chart
 
 setup: .venv/installed-dev
@@ -33,7 +33,10 @@ demo: setup
 	kubectl get -f examples/box.yaml -o 'jsonpath={.status.execs[0].stdout}'
 
 test: setup
-	$(AS_ROOT) $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup $(ARGS)
+	$(AS_ROOT) $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup --ignore=tests/test_presets $(ARGS)
+
+test-presets: setup
+	$(AS_ROOT) $(BIN)/pytest --numprocesses=2 --dist=loadgroup --timeout=1800 tests/test_presets $(ARGS)
 
 test-kvm: warm-cache
 	$(KVM_NODE) $(BIN)/pytest --timeout=3600 $(KVM_TESTS) $(ARGS)

@@ -107,10 +107,10 @@ node:
     # As in a container.
     limits: {}
 
-# For the code interpreter.
-codePreset:
-  # Offer it. Its image is `boxwright-code`, beside the other two.
-  enabled: false
+# The presets besides `base`.
+presets:
+  # Those to offer, such as `[code, browser]`. Each has the image `boxwright-NAME`.
+  enabled: []
 
 # For the pods.
 networkPolicy:
@@ -152,7 +152,7 @@ settings:
   registryMirrors: {}
   # Images that every namespace can use by name: each name's reference.
   presets: {}
-  # For a preset's name, its `start` and `warm`, as in an Image's spec.
+  # For a preset's name, its `start`, `warm` and `minSize`, as in an Image's spec.
   presetOptions: {}
   # For a repository name, a local OCI layout folder that serves it.
   layouts: {}

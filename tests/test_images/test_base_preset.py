@@ -24,5 +24,7 @@ async def test_the_base_image_has_its_tools_and_nothing_of_this_host(store, moun
     assert (stored.config.entrypoint, stored.config.cmd) == ([], [])
     assert (root / "home/user").stat().st_uid == 1000
     assert (root / "etc/ssl/certs/ca-certificates.crt").exists()
+    sources = subprocess.check_output(["chroot", root, "apt-get", "indextargets", "--no-release-info"], text=True)
+    assert {"Release: trixie", "Release: trixie-security", "Component: main"} <= set(sources.splitlines())
     unwanted = ["usr/lib/python3*/EXTERNALLY-MANAGED", "etc/resolv.conf", "etc/apt/sources.list", "etc/apt/*/99*"]
     assert [path for pattern in unwanted for path in root.glob(pattern)] == []

@@ -7,6 +7,7 @@ import pytest
 from boxwright.crds.box import EXECS_FINISHED, Box, BoxStatus
 from boxwright.crds.core import Secret
 from boxwright.crds.own_secrets import ONLY_BOX_ANNOTATION, own_secret_name
+from boxwright.crds.quota import CPU, ResourceQuota
 from boxwright.crds.resource import condition, now, ready, reconciling, stalled
 from boxwright.crds.snapshot import SnapshotStatus
 from boxwright.crds.units import GIB
@@ -209,3 +210,10 @@ def test_closing_the_way_into_a_copy_does_not_open_the_way_out():
         spec={"network": {"ingress": {"mode": "Disabled"}}}, status={"origin": {"inherited": {"network": CLOSED}}}
     )
     assert (box.spec.network.egress.mode, box.spec.network.ingress.mode) == ("None", "Disabled")
+
+
+async def test_under_a_quota_a_fork_still_needs_room_for_the_size_that_it_inherits(pool, kube, namespace, running):
+    await kube.create(ResourceQuota(metadata={"name": "team", "namespace": namespace}, spec={"hard": {CPU: "100"}}))
+    await pool.node(cpus=3)
+    await running(size="medium")
+    await pool.until(await pool.copy(forkRef={"name": "box"}), "InsufficientCPU")

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from boxwright.crds.box import Box, BoxStatus
+from boxwright.crds.image import Image
 from boxwright.crds.quota import BOXES, CPU, MEMORY, Allowance, Claim, ResourceQuota
 from boxwright.crds.shape import Shape
 from boxwright.crds.units import MIB
@@ -13,6 +14,7 @@ from boxwright.kube import ApiError, Changed, Cluster, watch
 from boxwright.node.boxes.problems import Problem
 from boxwright.node.boxes.quota import QuotaClaim
 from tests.support.waiting import eventually_async
+from tests.test_operator.conftest import APP
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -171,3 +173,14 @@ async def test_kubernetes_own_count_of_boxes_works_beside_the_caps(pool, cap):
     await pool.until(await pool.box("one"), "Placed")
     with pytest.raises(ApiError, match="exceeded quota"):
         await pool.box("two")
+
+
+async def test_a_box_counts_and_is_placed_as_the_least_size_of_its_image(kube, pool, cap, namespace):
+    spec = {"reference": APP, "minSize": "medium"}
+    await kube.create(Image(metadata={"name": "app", "namespace": namespace}, spec=spec))
+    node = await pool.node(cpus=1)
+    await cap({CPU: "3"})
+    box = await pool.until(await pool.box(imageRef={"name": "app"}, resources={"memory": "1Gi"}), "InsufficientCPU")
+    await pool.report(node)
+    assert (await pool.until(box, "Placed")).spec.shape == Shape(cpus=2, memory=1024 * MIB, disk=16384 * MIB)
+    await pool.until(await pool.box("second", imageRef={"name": "app"}), "OverQuota")

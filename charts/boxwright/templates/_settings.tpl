@@ -18,10 +18,11 @@ http{{ if $gateway.tlsSecretName }}s{{ end }}://boxwright-gateway.{{ .Release.Na
 {{- $_ := set $node "vmm" (get (dict "Never" "cloud-hypervisor" "WithoutKVM" "auto" "Always" "qemu") $.Values.node.emulation) -}}
 {{- range rest . }}{{ $_ := set $node "budget" .budget }}{{ end -}}
 {{- $base := dict "presets" (dict "base" "boxwright.local/base:latest") "layouts" (dict "boxwright.local/base" "/opt/boxwright/base") -}}
-{{- if $.Values.codePreset.enabled -}}
-{{- $_ := set $base.presets "code" (printf "%s/boxwright-code:%s" $.Values.image.registry ($.Values.image.tag | default $.Chart.AppVersion | toString)) -}}
-{{- $start := dict "command" (list "boxwright-interpreter" "serve") "readiness" (dict "command" (list "boxwright-interpreter" "ready")) "timeout" "15m" -}}
-{{- $_ := set $base "presetOptions" (dict "code" (dict "start" $start)) -}}
+{{- $_ := set $base "presetOptions" dict -}}
+{{- range $name := $.Values.presets.enabled -}}
+{{- $options := $.Files.Get (printf "files/presets/%s.yaml" $name) | required (printf "presets.enabled: there is no preset %s" $name) -}}
+{{- $_ := set $base.presetOptions $name (fromYaml $options) -}}
+{{- $_ := set $base.presets $name (printf "%s/boxwright-%s:%s" $.Values.image.registry $name ($.Values.image.tag | default $.Chart.AppVersion | toString)) -}}
 {{- end -}}
 {{- mergeOverwrite $base (deepCopy $.Values.settings) (dict "gateway" $gateway "node" $node) | toYaml -}}
 {{- end }}

@@ -27,6 +27,7 @@ PACKAGES = [
 DPKG_OPTIONS = [
     "path-exclude=/usr/share/doc/*",
     "path-include=/usr/share/doc/*/copyright",
+    "path-include=/usr/share/doc/apt/examples/debian.sources",
     "path-exclude=/usr/share/info/*",
     "path-exclude=/usr/share/locale/*",
     "path-exclude=/usr/share/man/*",
@@ -40,6 +41,9 @@ HOOKS = [
     'printf "[global]\\nroot-user-action = ignore\\n" > "$1/etc/pip.conf"',
     # What mmdebstrap copied from this host is none of a box's business.
     'cd "$1/etc" && rm -f hostname resolv.conf apt/sources.list apt/sources.list.d/* apt/apt.conf.d/99mmdebstrap',
+    # In its place, the sources that Debian suggests, without the parts that are not free.
+    '''sed -e '/^#/d' -e 's/^Components:.*/Components: main/' "$1/usr/share/doc/apt/examples/debian.sources"'''
+    ' > "$1/etc/apt/sources.list.d/debian.sources"',
 ]
 ENVIRONMENT = ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8"]
 

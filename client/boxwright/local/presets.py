@@ -47,7 +47,7 @@ def ensure_preset(name: str, base: Path, cache: Path) -> Preset:
         if path.is_file() and "__pycache__" not in path.parts:
             digest.update(repr((str(path.relative_to(recipe)), path.read_bytes())).encode())
     layout = build_once(cache / f"{name}-{digest.hexdigest()[:16]}", partial(_build, recipe, base, cache))
-    return Preset(layout, yaml.safe_load((recipe / "options.yaml").read_text()))
+    return Preset(layout, yaml.safe_load((recipe / "options.yaml").read_text()) or {})
 
 
 def _build(recipe: Path, base: Path, cache: Path, folder: Path) -> None:

@@ -34,8 +34,9 @@ def user_settings(home: Home) -> Settings:
 def complete(settings: Settings, artifacts: Artifacts, broker_port: int, gateway_port: int) -> Settings:
     images = {"base": artifacts.base_image} | {name: preset.layout for name, preset in artifacts.presets.items()}
     options = {name: PresetOptions.model_validate(preset.options) for name, preset in artifacts.presets.items()}
-    for name, own in settings.preset_options.items():  # Asking for spares leaves the preset's start as it is.
-        options[name] = own if own.start or name not in options else own.replace(start=options[name].start)
+    for name, own in settings.preset_options.items():  # Asking for spares leaves the preset's other options be.
+        given = {field: getattr(own, field) for field in own.model_fields_set}
+        options[name] = options.get(name, own).replace(**given)
     return settings.replace(
         broker=BrokerSettings(url=f"https://{LOOPBACK}:{broker_port}", host=LOOPBACK, port=broker_port),
         gateway=GatewaySettings(url=f"http://{LOOPBACK}:{gateway_port}", host=LOOPBACK, port=gateway_port),

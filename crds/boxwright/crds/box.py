@@ -81,6 +81,8 @@ class Box(Resource):
         """Here, so that no reader can miss an inherited setting, such as a closed network."""
         if self.status.origin:
             self.__dict__["spec"] = self.spec.inheriting(self.status.origin.inherited)
+        if self.status.image:
+            self.__dict__["spec"] = self.spec.at_least(self.status.image.min_size)
         start = self.status.image and self.status.image.start
         if start and self.spec.command is None and self.spec.args is None:
             self.__dict__["spec"] = self.spec.replace(

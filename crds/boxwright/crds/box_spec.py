@@ -11,7 +11,7 @@ from boxwright.crds.network import BoxSecrets, NetworkSpec
 from boxwright.crds.origin import ForkRef, Inheritance
 from boxwright.crds.resource import Model, NameRef
 from boxwright.crds.schema import KeyedBy, Rule, immutable
-from boxwright.crds.shape import SIZES, Resources, Shape, Size
+from boxwright.crds.shape import SIZES, Resources, Shape, Size, raised
 from boxwright.crds.ssh import SshSpec
 from boxwright.crds.units import format_quantity
 from boxwright.crds.workload import AbsolutePath, Command, Env, Exec, File, Readiness, Security, User
@@ -187,6 +187,10 @@ class BoxSpec(Model):
         if self.image is not None or self.snapshot_ref or self.fork_ref:
             return None
         return self.image_ref.name if self.image_ref else DEFAULT_PRESET
+
+    def at_least(self, least: Size | None) -> Self:
+        size = raised(self.size, least)
+        return self if size == self.size else self.replace(size=size)
 
     def inheritance(self) -> Inheritance:
         """What a copy of this box takes over."""

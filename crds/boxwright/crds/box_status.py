@@ -10,6 +10,7 @@ from boxwright.crds.origin import Identity, Origin
 from boxwright.crds.quota import Allowance, Claim
 from boxwright.crds.resource import Model, Status
 from boxwright.crds.schema import Rule, set_once
+from boxwright.crds.shape import Size
 from boxwright.crds.storage import Move, Storage
 from boxwright.crds.units import KIB
 from boxwright.crds.warmth import Start
@@ -31,6 +32,7 @@ class ResolvedImage(Model):
     digest: str = Field(description="What the tag resolved to.")
     manifest_digest: str = Field(description="The manifest for the node's platform, which is what the node pulls.")
     start: Start | None = Field(None, description="The `spec.start` that its Image had then.")
+    min_size: Size | None = Field(None, description="The `spec.minSize` that its Image had then.")
 
 
 class ResetStatus(Model):

@@ -49,6 +49,10 @@ def generated_files() -> dict[Path, str]:
         **{_PAGES / f"{name}.md": f"<!-- {_NOTICE} -->\n{text}" for name, text in pages.items()},
         _CHART / "values.yaml": f"# {_NOTICE}\n{defaults_file()}",
         _CHART / "values.schema.json": schema_file(),
+        **{
+            _CHART / f"files/presets/{path.parent.name}.yaml": f"# {_NOTICE}\n{path.read_text(encoding='utf-8')}"
+            for path in _ROOT.glob("guest/images/*/options.yaml")
+        },
     }
 
 

@@ -1,5 +1,6 @@
 """The Image resource."""
 
+from collections import Counter
 from datetime import datetime
 from typing import Annotated
 
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from boxwright.crds.box import ImageReference, ResolvedImage
 from boxwright.crds.resource import Column, Duration, Model, Resource, Status
+from boxwright.crds.shape import Size, raised
 from boxwright.crds.units import int_or_string
 from boxwright.crds.warmth import Start, WarmList, WarmStatus
 from boxwright.crds.workload import NumberOrText
@@ -36,6 +38,13 @@ class ImageSpec(Model):
     )
     start: Start | None = Field(None, description="An app that is already running when a box of this Image starts.")
     warm: WarmList = Field(default_factory=list, description="Spare VMs to keep running, for new boxes to take.")
+    min_size: Size | None = Field(
+        None, description="Boxes and spares of a smaller `size` get this one. A box's `resources` still override it."
+    )
+
+    @property
+    def spare_counts(self) -> Counter[Size]:
+        return sum((Counter({raised(each.size, self.min_size): each.count}) for each in self.warm), Counter())
 
 
 class ImageVersion(Model):

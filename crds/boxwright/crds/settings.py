@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from boxwright.crds.bucket_settings import BucketSettings
 from boxwright.crds.network_settings import NetworkSettings
 from boxwright.crds.resource import Model
+from boxwright.crds.shape import Size
 from boxwright.crds.ssh_settings import SshSettings
 from boxwright.crds.tunnel_settings import TunnelSettings
 from boxwright.crds.units import Quantity
@@ -98,6 +99,7 @@ class NodeSettings(_Section):
 class PresetOptions(_Section):
     start: Start | None = Field(None, description="As in an Image.")
     warm: WarmList = Field(default_factory=list, description="As in an Image.")
+    min_size: Size | None = Field(None, description="As in an Image.")
 
 
 class Settings(_Section):
@@ -111,7 +113,8 @@ class Settings(_Section):
         default_factory=dict, description="Images that every namespace can use by name: each name's reference."
     )
     preset_options: dict[str, PresetOptions] = Field(
-        default_factory=dict, description="For a preset's name, its `start` and `warm`, as in an Image's spec."
+        default_factory=dict,
+        description="For a preset's name, its `start`, `warm` and `minSize`, as in an Image's spec.",
     )
     layouts: dict[str, Path] = Field(
         default_factory=dict, description="For a repository name, a local OCI layout folder that serves it."

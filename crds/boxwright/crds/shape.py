@@ -28,6 +28,10 @@ SIZES: dict[Size, Shape] = {
 }
 
 
+def raised(size: Size, least: Size | None) -> Size:
+    return max(size, least or size, key=list(SIZES).index)
+
+
 class Resources(Model):
     cpus: int | None = Field(None, ge=1, le=128, description="Virtual CPUs, a whole number.")
     memory: Annotated[Quantity, at_least("128Mi")] | None = Field(

@@ -44,8 +44,10 @@ class ImageValues(_Section):
     pull_secrets: list[str] = Field([], description="Names of Secrets to pull these two images with.")
 
 
-class CodePresetValues(_Section):
-    enabled: bool = Field(False, description="Offer it. Its image is `boxwright-code`, beside the other two.")
+class PresetValues(_Section):
+    enabled: list[Annotated[str, Field(pattern="^[a-z]+$")]] = Field(
+        [], description="Those to offer, such as `[code, browser]`. Each has the image `boxwright-NAME`."
+    )
 
 
 class CrdValues(_Section):
@@ -146,7 +148,7 @@ class Values(_Section):
     operator: OperatorValues = Field(default_factory=OperatorValues, description="The operator's Deployment.")
     gateway: GatewayValues = Field(default_factory=GatewayValues, description="The gateway's Deployment.")
     node: NodeValues = Field(default_factory=NodeValues, description="The node agents.")
-    code_preset: CodePresetValues = Field(default_factory=CodePresetValues, description="For the code interpreter.")
+    presets: PresetValues = Field(default_factory=PresetValues, description="The presets besides `base`.")
     network_policy: NetworkPolicyValues = Field(default_factory=NetworkPolicyValues, description="For the pods.")
     monitoring: MonitoringValues = Field(default_factory=MonitoringValues, description="For Prometheus and Grafana.")
     pod_annotations: dict[str, str] = Field({}, description="For the pods of all three components.")

@@ -1236,6 +1236,13 @@ spec:
                     - message: the two commands may hold 128Ki characters in all; put a longer script in the image
                       rule: '(self.command + (has(self.readiness.command) ? self.readiness.command : [])).map(argument, size(argument)).sum()
                         <= 131072'
+                  minSize:
+                    description: The `spec.minSize` that its Image had then.
+                    type: string
+                    enum:
+                    - small
+                    - medium
+                    - large
                 required:
                 - reference
                 - repository
@@ -1376,6 +1383,13 @@ spec:
                           - message: the two commands may hold 128Ki characters in all; put a longer script in the image
                             rule: '(self.command + (has(self.readiness.command) ? self.readiness.command : [])).map(argument,
                               size(argument)).sum() <= 131072'
+                        minSize:
+                          description: The `spec.minSize` that its Image had then.
+                          type: string
+                          enum:
+                          - small
+                          - medium
+                          - large
                       required:
                       - reference
                       - repository

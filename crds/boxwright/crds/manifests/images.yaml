@@ -169,6 +169,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - size
                 x-kubernetes-list-type: map
+              minSize:
+                description: Boxes and spares of a smaller `size` get this one. A box's `resources` still override it.
+                type: string
+                enum:
+                - small
+                - medium
+                - large
             required:
             - reference
           status:

@@ -78,7 +78,7 @@ class Spares:
             return {}
         counts = {entry.size: entry.count for entry in status.warm if entry.node_name == self._node}
         if image.spec.start and status.node_name == self._node and not counts:
-            counts["small"] = 0  # To have the app saved, or to learn that it fails.
+            counts[image.spec.min_size or "small"] = 0  # To have the app saved, or to learn that it fails.
         resolved, is_preset = resolved.replace(start=image.spec.start), image.namespace == self._system_namespace
         return {size: (Kind(resolved, size, image.namespace, is_preset), count) for size, count in counts.items()}
 

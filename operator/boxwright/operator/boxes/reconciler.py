@@ -197,7 +197,7 @@ class BoxReconciler:
             await self._report(box, stalled(error.reason, error.message))
             return _retry_seconds(box)
         images = {name: image for name in resolution.architectures if (image := resolution.for_architecture(name))}
-        box = await self._within_quota(box)
+        box = await self._within_quota(box.replace(spec=box.spec.at_least(resolution.min_size)))
         return await self._place(box, images, self.candidates())
 
     def _start_lookup(self, box: Box) -> _Lookup:
@@ -213,7 +213,8 @@ class BoxReconciler:
         return lookup
 
     async def _within_quota(self, box: Box) -> Box:
-        box = await self._quotas.admit(box, self.queue.add)
+        # The written box lacks what its source or Image adds to the spec, until the placement records that.
+        box = (await self._quotas.admit(box, self.queue.add)).replace(spec=box.spec)
         if box.status.allowance and box.status.allowance.refusal:
             raise UnusableError(OVER_QUOTA, box.status.allowance.refusal, stuck=False)
         return box

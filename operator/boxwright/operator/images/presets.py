@@ -39,7 +39,7 @@ class PresetReconciler:
                 await self._cluster.delete(image)
             return
         options = self._settings.preset_options.get(name) or PresetOptions()
-        spec = ImageSpec(reference=reference, start=options.start, warm=options.warm)
+        spec = ImageSpec(reference=reference, start=options.start, warm=options.warm, min_size=options.min_size)
         if image is None or image.spec.replace(refresh_interval=None, refresh_token=None) != spec:
             metadata = Metadata(name=name, namespace=namespace, labels={PRESET_LABEL: "true"})
             await self._cluster.apply(Image(metadata=metadata, spec=spec), manager=MANAGER)

@@ -4,22 +4,24 @@ from boxwright.crds.box import Box, ResolvedImage
 from boxwright.crds.image import Image, ImageVersion
 from boxwright.crds.image_source import ImageSource
 from boxwright.crds.resource import Key
-from boxwright.crds.settings import Settings
+from boxwright.crds.settings import PresetOptions, Settings
+from boxwright.crds.shape import Size
 from boxwright.crds.warmth import Start
 from boxwright.operator.images.access import Access
 from boxwright.operator.images.lookups import Lookups
 from boxwright.operator.view import View
 from boxwright.registry.errors import Reason, RegistryError
 
-Resolution = ImageVersion
 
+class Resolution(ImageVersion):
+    """A version, with what its Image settles for new boxes."""
 
-class _WithStart(ImageVersion):
-    start: Start
+    start: Start | None = None
+    min_size: Size | None = None
 
     def for_architecture(self, architecture: str) -> ResolvedImage | None:
         image = super().for_architecture(architecture)
-        return image and image.replace(start=self.start)
+        return image and image.replace(start=self.start, min_size=self.min_size)
 
 
 class ImageResolver:
@@ -36,11 +38,12 @@ class ImageResolver:
         name, system = box.spec.image_name, self._settings.system_namespace
         if name is None:
             assert box.spec.image is not None
-            return await (self._lookups.fresh if fresh else self._lookups.recent)(box.namespace, box.spec.image)
+            look_up = self._lookups.fresh if fresh else self._lookups.recent
+            return Resolution(**vars(await look_up(box.namespace, box.spec.image)))
         image = self._view.images.get(Key(box.namespace, name)) or self._view.images.get(Key(system, name))
-        options = image.spec if image else self._settings.preset_options.get(name)
+        options = image.spec if image else self._settings.preset_options.get(name) or PresetOptions()
         version = await self._version_of(name, image, box.namespace)
-        return _WithStart(**vars(version), start=options.start) if options and options.start else version
+        return Resolution(**vars(version), start=options.start, min_size=options.min_size)
 
     async def _version_of(self, name: str, image: Image | None, namespace: str) -> ImageVersion:
         system = self._settings.system_namespace

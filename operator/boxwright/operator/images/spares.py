@@ -20,12 +20,12 @@ def with_spares(status: ImageStatus, image: Image, view: View) -> ImageStatus:
         if (pool.image_uid, pool.generation, pool.digest) == wanted
     }
     keepers, warm = _keepers(status, view), []
-    for entry in image.spec.warm:
-        for index, node in enumerate(keepers[: entry.count]):
-            pool = pools.get((node, entry.size))
-            count = len(range(index, entry.count, len(keepers)))
+    for size, total in image.spec.spare_counts.items():
+        for index, node in enumerate(keepers[:total]):
+            pool = pools.get((node, size))
+            count = len(range(index, total, len(keepers)))
             ready, message = (pool.ready, pool.message) if pool else (0, "")
-            warm.append(WarmStatus(size=entry.size, node_name=node, count=count, ready=ready, message=message))
+            warm.append(WarmStatus(size=size, node_name=node, count=count, ready=ready, message=message))
     status = status.replace(warm=warm, spares=sum(each.ready for each in warm))
 
     if failed := next(((node, pool) for (node, _), pool in sorted(pools.items()) if pool.failure), None):
