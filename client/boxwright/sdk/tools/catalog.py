@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
-from boxwright.sdk.tools import files
+from boxwright.sdk.tools import boxes, cells, commands, files, ports, snapshots
 from boxwright.sdk.tools.tool import Tool
 
 GROUPS: Mapping[str, Sequence[Tool]] = {
+    "boxes": boxes.TOOLS,
+    "commands": commands.TOOLS,
+    "code": cells.TOOLS,
     "files": files.TOOLS,
+    "snapshots": snapshots.TOOLS,
+    "ports": ports.TOOLS,
 }
