@@ -73,6 +73,10 @@ def resize(descriptor: int, terminal: Terminal) -> None:
     fcntl.ioctl(descriptor, termios.TIOCSWINSZ, struct.pack("4H", terminal.rows, terminal.columns, 0, 0))
 
 
+def terminal_number(master: int) -> int:
+    return int(struct.unpack("I", fcntl.ioctl(master, _TERMINAL_NUMBER, bytes(4)))[0])
+
+
 def _open_pipes(with_stdin: bool, user: User, ours: list[int], theirs: list[int]) -> None:
     if not with_stdin:
         theirs.append(os.open("/dev/null", os.O_RDONLY))
@@ -90,8 +94,7 @@ def _open_terminal(size: Terminal, user: User, ours: list[int]) -> str:
     master = os.open("/dev/ptmx", os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
     ours += [master, os.dup(master)]
     fcntl.ioctl(master, _UNLOCK_TERMINAL, bytes(4))
-    (number,) = struct.unpack("I", fcntl.ioctl(master, _TERMINAL_NUMBER, bytes(4)))
     resize(master, size)
-    path = f"/dev/pts/{number}"
+    path = f"/dev/pts/{terminal_number(master)}"
     os.chown(path, user.uid, -1)
     return path

@@ -8,33 +8,36 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from boxwright.guest import threads
 from boxwright.guest.connection import Connection
 from boxwright.guest.launch import Launched, launch
 from boxwright.guest.output import OutputLog
+from boxwright.guest.prompts import Stillness, reads
 from boxwright.guest.pump import Pump
 from boxwright.guest.stdin import Stdin
 from boxwright.guest.workload import Workload
 from boxwright.linux.cgroups import Cgroup
 from boxwright.protocol.errors import GuestError
 from boxwright.protocol.frames import CHUNK_SIZE, Kind
-from boxwright.protocol.messages import Exit, ProcessInfo, Start
+from boxwright.protocol.messages import Exit, ProcessInfo, Prompt, Start
 
 _PIPE_SIZE = 64 << 10
 _MAX_PIPE_SIZE = 1 << 20
 _LINGER = 0.25  # How long output is still collected from children that outlive the command.
+_LAST_LOOK = 1.0  # How long the search for a prompt may put off a timeout.
 _RESTART_DELAYS = (0.1, 1, 2, 4, 8, 16, 30)
 _HEALTHY_RUN = 60  # A run this long starts the delays over.
 
 
 class Process:
-    """Apart from `launch`, every method needs the pump's lock."""
+    """Apart from `launch` and `find_prompt`, every method needs the pump's lock."""
 
     def __init__(
         self, request: Start, workload: Workload, pump: Pump, log: OutputLog, on_finish: Callable[["Process"], None]
     ) -> None:
         self.request = request
         self.log = log
-        self.stdin = Stdin(None, terminal=False)
+        self.stdin = Stdin(None, log, terminal=False)
         self.created = self.started = time.time()
         self.finished = False
         self.revision = 0
@@ -53,12 +56,14 @@ class Process:
         self._ended: Exit | None = None  # Becomes `_exit` once the run's output is complete.
         self._exit: Exit | None = None
         self._timer = 0
-        self._timed_out = False
+        self._timed_out = self._stuck = False
+        self._stillness_timer = 0
+        self._last_prompt: Prompt | None = None
         self._restart = request.restart
         self._restarts = 0
         self._failures = 0
 
-    def info(self) -> ProcessInfo:
+    def info(self, prompt: Prompt | None = None) -> ProcessInfo:
         return ProcessInfo(
             id=self.request.id,
             argv=[argument[:256] for argument in self.request.argv[:16]],
@@ -71,7 +76,24 @@ class Process:
             revision=self.revision,
             pid=self.inner_pid,
             bookmark=self.bookmark,
+            prompt=self._last_prompt if self._exit else prompt,
         )
+
+    def find_prompt(self) -> Prompt | None:
+        """Call it without the lock, since reading a process's memory can block."""
+        with self._pump.lock:
+            source, written = self.stdin.name(), self.stdin.written
+            if not (source and self._pid and self._cgroup):
+                return None
+            pids = self._cgroup.pids()
+        if not reads(source, self._workload.sleepers.awaited(pids)):
+            return None
+        with self._pump.lock:
+            if not self._pid or self.stdin.written != written:
+                return None
+            for descriptor in [] if self._paused else [*self._outputs]:  # The prompt may still be in a pipe.
+                self._on_output(descriptor)
+            return self.stdin.prompt()
 
     def launch(self) -> Launched:
         self._cgroup = self._workload.command_groups.take()
@@ -83,7 +105,7 @@ class Process:
 
     def follow(self, launched: Launched) -> None:
         self._pid, self._outputs, self._ended, self._exit = launched.pid, launched.outputs, None, None
-        self.stdin = Stdin(launched.stdin, terminal=self.request.terminal is not None)
+        self.stdin = Stdin(launched.stdin, self.log, terminal=self.request.terminal is not None)
         self._paused = True
         self.regulate()
         self.inner_pid = self._workload.pid_inside(launched.pid)
@@ -91,6 +113,8 @@ class Process:
         self._pump.watch(pidfd, partial(self._reap, pidfd))
         if self.request.timeout is not None:
             self._timer = self._pump.later(self.request.timeout, self._time_out)
+        if self.request.stuck_after is not None:
+            self._check_stillness(Stillness(self.request.stuck_after))
 
     def regulate(self) -> None:
         """Leave the pipes unread while the log is full, which makes the writer wait."""
@@ -126,8 +150,38 @@ class Process:
         self._cgroup = None
 
     def _time_out(self) -> None:
-        self._timed_out = True
-        self.send_signal(signal.SIGKILL)
+        if self.stdin.is_open:
+            self._timer = self._pump.later(_LAST_LOOK, self._cut_off)
+        self._with_prompt(self._cut_off)
+
+    def _check_stillness(self, stillness: Stillness) -> None:
+        def decide(prompt: Prompt | None) -> None:
+            if not prompt:
+                self._cut_off(stuck=True)
+
+        assert self._cgroup
+        self._stillness_timer = self._pump.later(stillness.interval, partial(self._check_stillness, stillness))
+        if self._paused:
+            stillness.start_over()
+        elif stillness.has_lasted(self.log.end + self.stdin.written, self._cgroup.cpu_seconds()):
+            stillness.start_over()
+            self._with_prompt(decide)
+
+    def _with_prompt(self, then: Callable[[Prompt | None], None]) -> None:
+        def look() -> None:
+            prompt = self.find_prompt()
+            with self._pump.lock:
+                then(prompt)
+
+        if self.stdin.is_open:
+            threads.start(look)
+        else:
+            then(None)
+
+    def _cut_off(self, prompt: Prompt | None = None, *, stuck: bool = False) -> None:
+        if self._pid and not self._timed_out:
+            self._timed_out, self._stuck, self._last_prompt = True, stuck, prompt
+            self.send_signal(signal.SIGKILL)
 
     def _on_output(self, descriptor: int) -> None:
         size = self._collect(descriptor, self._read_size)
@@ -166,12 +220,14 @@ class Process:
         os.close(pidfd)
         self._pid = None
         self._pump.cancel(self._timer)
+        self._pump.cancel(self._stillness_timer)
         exited = result.si_code == os.CLD_EXITED
         self._ended = Exit(
             code=result.si_status if exited else None,
             signal=None if exited else result.si_status,
             timed_out=self._timed_out and not exited,
             time=time.time(),
+            stuck=self._stuck and not exited,
         )
         if self._outputs:
             self._drain()

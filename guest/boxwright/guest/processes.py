@@ -4,18 +4,20 @@ import secrets
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from boxwright.guest.connection import Connection
 from boxwright.guest.output import CAPACITY, Budget, OutputLog
 from boxwright.guest.process import Process
+from boxwright.guest.prompts import Lookout
 from boxwright.guest.pump import Pump
 from boxwright.guest.workload import Workload
 from boxwright.protocol import errors, messages
 from boxwright.protocol.errors import GuestError
 from boxwright.protocol.frames import CHUNK_SIZE, Kind
-from boxwright.protocol.messages import Done, ProcessInfo
+from boxwright.protocol.messages import Done, ProcessInfo, Prompt
 
 _MAX_FINISHED = 256
 _WINDOW = CAPACITY // 2  # Half, so that the process writes the next window while this one travels.
@@ -43,17 +45,19 @@ class Processes:
 
     def wait(self, request: messages.Wait, connection: Connection) -> messages.Report:
         process = self._start(request.start) if request.start else self._find(request.id)
+        sleep = _sleeper(process, connection, request.prompts)
+        prompt = process.find_prompt() if request.prompts and not request.start else None
         try:
             while True:
                 with self._lock:
-                    if process.finished or (request.after is not None and process.revision > request.after):
+                    if process.finished or prompt or (request.after is not None and process.revision > request.after):
                         log = process.log
                         stdout, stderr = log.tail(Kind.STDOUT), log.tail(Kind.STDERR)
                         return messages.Report(
-                            process=process.info(), stdout=stdout, stderr=stderr, truncated=log.truncated
+                            process=process.info(prompt), stdout=stdout, stderr=stderr, truncated=log.truncated
                         )
                     process.waiters.add(connection)
-                connection.sleep()
+                prompt = sleep()
         finally:
             with self._lock:
                 process.waiters.discard(connection)
@@ -73,6 +77,7 @@ class Processes:
                 connection.queue_message(process.info())
             if reader:
                 self._hold(process, reader, offset, connection)
+        sleep, prompt = _sleeper(process, connection, request.prompts), None
         try:
             while True:
                 with self._lock:
@@ -81,14 +86,16 @@ class Processes:
                     offset += gap + sum(len(data) for _, data in chunks)
                     sent = offset - request.offset
                     at_rest = process.finished or not request.follow or (process.waits_for_reader and sent > 0)
-                    if not gap and (sent >= _WINDOW or (offset == log.end and at_rest)):
+                    if not gap and (sent >= _WINDOW or (offset == log.end and (at_rest or prompt))):
                         connection.queue(chunks)
-                        return messages.Progress(process=process.info(), offset=offset)
+                        return messages.Progress(
+                            process=process.info(prompt if offset == log.end else None), offset=offset
+                        )
                     caught_up = offset == log.end and not at_rest
                 connection.queue(chunks)
                 connection.send(messages.Gap(size=gap) if gap else None)
                 if caught_up:
-                    connection.sleep()
+                    prompt = sleep()
         finally:
             with self._lock:
                 process.followers.discard(connection)
@@ -124,9 +131,10 @@ class Processes:
             process.send_signal(request.signal)
         return Done()
 
-    def list(self, _request: messages.ListProcesses, _: Connection) -> messages.ProcessList:
+    def list(self, request: messages.ListProcesses, _: Connection) -> messages.ProcessList:
+        prompts = {each: each.find_prompt() for each in [*self._table.values()] if request.prompts}
         with self._lock:
-            processes = [process.info() for process in self._table.values()]
+            processes = [process.info(prompts.get(process)) for process in self._table.values()]
         return messages.ProcessList(processes=processes, started=self._started, refused=self._refused)
 
     def list_running(self, _request: messages.ListRunning, _: Connection) -> messages.RunningList:
@@ -223,3 +231,7 @@ class Processes:
         self.complete_since = max(self.complete_since, process.created)
         process.log.trim(0)
         process.release_cgroup()
+
+
+def _sleeper(process: Process, connection: Connection, prompts: bool) -> Callable[[], Prompt | None]:
+    return Lookout(connection, process.find_prompt).sleep if prompts and process.stdin.is_open else connection.sleep

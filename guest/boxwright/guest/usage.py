@@ -50,7 +50,7 @@ class Meter:
         cgroup, now = self._workload.cgroup, time.time()
         last = self._history[-1] if self._history else None
         since, cpu_before = (last.time, last.cpu_seconds) if last else (self._workload.settings.time, 0.0)
-        cpu = _field(cgroup.read("cpu.stat"), "usage_usec") / 1e6
+        cpu = cgroup.cpu_seconds()
         memory = cgroup.read("memory.stat")
         cache = _field(memory, "file") - _field(memory, "shmem")
         disk = os.statvfs(self._workload.disk)

@@ -19,6 +19,7 @@ from boxwright.guest.link import hand_to_workload
 from boxwright.guest.pump import Pump
 from boxwright.guest.writing import make_folders
 from boxwright.linux import credentials, mounts, namespaces, network
+from boxwright.linux.blocking import Sleepers
 from boxwright.linux.cgroups import Cgroup
 from boxwright.linux.libc import libc
 from boxwright.protocol import errors, link
@@ -44,6 +45,7 @@ class Workload:
         self.cgroup = cgroups.child("workload")
         self.cgroup.write("memory.max", memory_limit)
         self.command_groups = CommandGroups(self.cgroup)
+        self.sleepers = Sleepers()
         self.network_env: dict[str, str] = {}
         self._devices = os.open("/dev", os.O_RDONLY)
         self._random = os.open("/dev/urandom", os.O_RDWR)

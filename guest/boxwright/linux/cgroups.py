@@ -42,6 +42,9 @@ class Cgroup:
         finally:
             os.close(events)
 
+    def cpu_seconds(self) -> float:
+        return int(self.read("cpu.stat").split()[1]) / 1e6  # The first line is usage_usec.
+
     def pids(self) -> list[int]:
         """Every process in this group or below it."""
         found: list[int] = []

@@ -8,6 +8,7 @@ from boxwright.protocol.codec import Message, Request
 MAIN_PROCESS = "main"
 BY_PID = "pid:"  # With a number after it, this stands for the id of the latest process to have had that pid.
 TAIL_SIZE = 4096
+PROMPT_SIZE = 1024
 RestartPolicy = Literal["Never", "OnFailure", "Always"]
 
 
@@ -85,6 +86,14 @@ class Exit(Message):
     signal: int | None
     timed_out: bool
     time: float
+    stuck: bool = False  # It timed out by `stuck_after`.
+
+
+class Prompt(Message):
+    """A thread of the command sleeps until its stdin or terminal has something to read."""
+
+    output: str  # The last PROMPT_SIZE bytes of what it printed since its last line of input.
+    hidden: bool  # The terminal would not show what is typed.
 
 
 class ProcessInfo(Message):
@@ -99,6 +108,7 @@ class ProcessInfo(Message):
     revision: int  # Grows whenever `exit`, `finished` or `restarts` changes.
     pid: int = 0  # Of the latest run, as the workload sees it.
     bookmark: int | None = None
+    prompt: Prompt | None = None  # For a request with `prompts`, or the one at which it timed out.
 
 
 class Start(Request[ProcessInfo]):
@@ -110,6 +120,7 @@ class Start(Request[ProcessInfo]):
     user: str | None = None
     working_dir: str | None = None
     timeout: float | None = None
+    stuck_after: float | None = None  # Time out once it has been silent and idle this long, and not at a prompt.
     stdin: bool = False
     terminal: Terminal | None = None
     restart: RestartPolicy = "Never"
@@ -132,6 +143,7 @@ class Wait(Request[Report]):
     id: str
     after: int | None = None
     start: Start | None = None  # Start it first, which saves a round trip.
+    prompts: bool = False  # Also answer once it waits for input.
 
 
 class Gap(Message):
@@ -160,6 +172,7 @@ class Read(Request[Progress]):
     heard_ago: float | None = None  # Seconds. A process that is younger is not the one that the offset is about.
     announce: bool = False  # Send its ProcessInfo first.
     from_bookmark: bool = False  # In place of `offset`, if there is one.
+    prompts: bool = False  # End the window once the process waits for input.
 
 
 class SetBookmark(Request[Done]):
@@ -208,7 +221,7 @@ class ProcessList(Message):
 
 
 class ListProcesses(Request[ProcessList]):
-    pass
+    prompts: bool = False
 
 
 class Running(Message):
