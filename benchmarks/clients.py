@@ -2,17 +2,25 @@
 
 import asyncio
 import base64
+import json
 import os
+import shlex
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlencode
 
 import boxlite
+import httpx2
+import mcp
+from anyio.from_thread import start_blocking_portal
 from e2b import Sandbox
+from mcp.client.streamable_http import streamable_http_client
 
 from benchmarks.contenders.boxwright import DEADLINE_SECONDS, Boxwright
 from benchmarks.timing import PAUSE_SECONDS, expect
@@ -71,6 +79,45 @@ class ThroughBoxLite:
             self._loop.run(remove())
 
 
+class ThroughMcp:
+    """At the gateway. Its results are cut to suit a model, so it takes no part in the rows for large data."""
+
+    name = "MCP client"
+
+    def __init__(self, client: Client) -> None:
+        self._cleanup = ExitStack()
+        self._portal = self._cleanup.enter_context(start_blocking_portal())
+        policy = {"max_boxes": 1000, "spec": json.dumps({"user": "user", "workingDir": "/home/user"})}
+        url = f"{client.settings.url}/v1/{client.namespace()}/mcp?{urlencode(policy)}"
+        headers = {"Authorization": f"Bearer {client.settings.api_key}"}
+        http = self._enter(httpx2.AsyncClient(headers=headers, timeout=DEADLINE_SECONDS))
+        self._mcp = self._enter(mcp.Client(streamable_http_client(url, http_client=http)))
+        self._box = json.loads(self._call("create_box"))["box"]
+
+    def run(self, shell: list[str], command: str) -> str:
+        script = command if shell == PLAIN_SHELL else f"exec {shlex.join([*shell, command])}"
+        return self._call("exec", box=self._box, command=script, wait=3600).rpartition("[Exit code 0")[0]
+
+    def write(self, path: str, content: bytes) -> None:
+        self._call("write_file", box=self._box, path=path, content=content.decode())
+
+    def read(self, path: str) -> bytes:
+        return self._call("read_file", box=self._box, path=path).encode()
+
+    def remove(self) -> None:
+        with self._cleanup:
+            self._call("delete_box", box=self._box)
+
+    def _enter(self, manager: AbstractAsyncContextManager[T]) -> T:
+        return self._cleanup.enter_context(self._portal.wrap_async_context_manager(manager))
+
+    def _call(self, tool: str, **arguments: object) -> str:
+        result = self._portal.call(self._mcp.call_tool, tool, arguments)
+        if result.is_error:
+            raise RuntimeError(result.content[0].text)
+        return str(result.content[0].text)
+
+
 class ThroughSdk:
     name = Boxwright.name
 
@@ -82,7 +129,7 @@ class ThroughSdk:
         return self._box.exec([*shell, command]).stdout
 
 
-Through = ThroughE2b | ThroughBoxLite | ThroughSdk
+Through = ThroughE2b | ThroughBoxLite | ThroughMcp | ThroughSdk
 
 
 async def measure_clients(scratch: Path, layout: Path, count: int) -> tuple[Samples, dict[str, str]]:
@@ -97,6 +144,7 @@ async def measure_clients(scratch: Path, layout: Path, count: int) -> tuple[Samp
         )
         await ours.remove((await ours.create_and_run("bench-first", ["/bin/true"]))[0])
         versions = {ours.name: ours.version(), ThroughE2b.name: version("e2b"), ThroughBoxLite.name: version("boxlite")}
+        versions[ThroughMcp.name] = version("mcp")
         return await asyncio.to_thread(_compare, ours.client, count), versions
     finally:
         await ours.stop()
@@ -117,7 +165,7 @@ def _compare(client: Client, count: int) -> Samples:
         expect(box.run(LOGIN_SHELL, "echo first"), "first\n", f"{kind.name}'s first output")
         return box
 
-    kinds: list[type[Through]] = [ThroughE2b, ThroughBoxLite, ThroughSdk]
+    kinds: list[type[Through]] = [ThroughE2b, ThroughBoxLite, ThroughMcp, ThroughSdk]
     boxes = []
     for kind in kinds * (1 + count):
         boxes.append(timed("create to first command", kind.name, create_and_run, kind))
@@ -127,6 +175,8 @@ def _compare(client: Client, count: int) -> Samples:
         timed("command in sh", box.name, box.run, PLAIN_SHELL, "true")
     for size, label, rounds in ((1000, "1 KB", ROUND_TRIPS), (BULK_BYTES, "8 MB", BULK_ROUNDS)):
         for box in boxes[: len(kinds)] * (1 + rounds):
+            if size == BULK_BYTES and isinstance(box, ThroughMcp):
+                continue
             content = base64.encodebytes(os.urandom(size))[:size]
             timed(f"{label} file in", box.name, box.write, "data", content)
             expect(timed(f"{label} file out", box.name, box.read, "data"), content, f"{box.name}'s copy")

@@ -27,20 +27,21 @@ def run_python(script, requirements, env):
     return _output([sys.executable, "-P", "-S", script], env=env | {"PYTHONPATH": str(packages)})
 
 
-def run_node(script, env):
-    """The script's output. It can import what the `package-lock.json` beside it pins."""
+def run_node(script, env, *arguments, packages=None):
+    """The script's output. It can import what the `package-lock.json` beside it, or in the folder `packages`, pins."""
+    pinned = packages or script.parent
     node = build_once(_folder("node", NODE.encode()), _install_node)
 
     def install(folder):
         for name in ("package.json", "package-lock.json"):
-            shutil.copy(script.with_name(name), folder)
+            shutil.copy(pinned / name, folder)
         npm = [node / "bin/node", node / "lib/node_modules/npm/bin/npm-cli.js"]
         _output([*npm, "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder)
 
-    packages = build_once(_folder("npm", script.with_name("package-lock.json").read_bytes()), install)
+    installed = build_once(_folder("npm", (pinned / "package-lock.json").read_bytes()), install)
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "node_modules").symlink_to(packages / "node_modules")
-        return _output([node / "bin/node", shutil.copy(script, folder)], env=env)
+        Path(folder, "node_modules").symlink_to(installed / "node_modules")
+        return _output([node / "bin/node", shutil.copy(script, folder), *arguments], env=env)
 
 
 def _install_node(folder):

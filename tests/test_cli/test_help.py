@@ -26,3 +26,4 @@ def test_help_loads_not_even_the_client():
     assert "boxwright.cli.running" in imports
     for module in ("boxwright.gateway", "boxwright.api", "boxwright.sdk.sync", "boxwright.crds", "aiohttp", "yaml"):
         assert module not in imports
+    assert "mcp.server" not in imports

@@ -39,6 +39,8 @@ def test_a_wheel_without_extras_runs_the_example_and_a_command(cluster, workspac
 
     outside = {"cwd": tmp_path, "env": workspace.environment}
     assert run(venv / "bin/python", ROOT / "examples/quickstart.py", **outside) == "0 42\nprint(6 * 7)\n"
+    with_its_command = {"cwd": tmp_path, "env": workspace.environment | {"PATH": str(venv / "bin")}}
+    assert "\n42\n" in run(venv / "bin/python", ROOT / "examples/mcp_client.py", **with_its_command)
     outside["env"] = {"PATH": str(venv / "bin"), "KUBECONFIG": str(cluster.kubeconfig)}
     kubectl = ensure_programs(default_cache()) / "kubectl"
     assert run(kubectl, "box", "exec", "-n", workspace.namespace, workspace.box, "echo", "hi", **outside) == "hi\n"

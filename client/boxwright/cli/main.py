@@ -16,6 +16,7 @@ from boxwright.cli import (
     executions,
     files,
     images,
+    mcp,
     monitoring,
     nodes,
     options,
@@ -38,7 +39,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _IN_A_BOX = running, cells, files, tunnels, ssh, ssh_access, executions
-for _module in (*_IN_A_BOX, boxes, snapshots, volumes, monitoring, images, access, nodes, cluster, doctor):
+for _module in (*_IN_A_BOX, boxes, snapshots, volumes, monitoring, images, mcp, access, nodes, cluster, doctor):
     app.add_typer(_module.commands)
 
 

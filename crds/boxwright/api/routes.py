@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from boxwright.api import boxes, cells, executions, files, images, server, snapshots, ssh, tunnels, volumes
+from boxwright.api import boxes, cells, executions, files, images, server, snapshots, ssh, tools, tunnels, volumes
 from boxwright.api.base import Input, Output, Page, Wait
 from boxwright.api.streams import BYTES, FRAMES, JSON, LINES, TAR
 
@@ -270,6 +270,19 @@ VOLUME_FILES = {
     route: _add(replace(route, operation=f"{route.operation}OfVolume", path=route.path.replace(_BOX, _VOLUME)))
     for route in tuple(ROUTES) if route.path.startswith(_FILES) and route is not WATCH_FILES
 }
+
+LIST_TOOLS = _add(Route(
+    "listTools", "GET", f"{_SPACE}/tools", "Get the tools as function definitions for a model.",
+    query=tools.FormatPolicy, answer=tools.ToolList))
+EXECUTE_TOOLS = _add(Route(
+    "executeTools", "POST", f"{_SPACE}/tools", "Run the tool calls in a model's reply, in order.",
+    query=tools.FormatPolicy, body=tools.ExecuteTools, answer=tools.ToolMessages, repeatable=False))
+CALL_TOOL = _add(Route(
+    "callTool", "POST", _SPACE + "/tools/{tool}", "Call one tool. If that fails, the answer is a 200 with `is_error`.",
+    query=tools.Policy, body=tools.CallTool, answer=tools.ToolAnswer, repeatable=False))
+MCP = _add(Route(
+    "mcp", "POST", f"{_SPACE}/mcp", "The tools as an MCP server, on streamable HTTP.",
+    query=tools.Policy, repeatable=False))
 
 GET_CONFIG = _add(Route(
     "getConfig", "GET", "/v1/config", "Get the version, features, sizes and limits.", answer=server.ServerConfig))

@@ -1,9 +1,9 @@
 """Bodies and queries about the tools for models."""
 
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
+from pydantic_core import from_json
 
 from boxwright.api.base import Input, Output
 
@@ -17,7 +17,7 @@ def _split(given: object) -> object:
 
 
 def _parsed(given: object) -> object:
-    return json.loads(given) if isinstance(given, str) else given
+    return from_json(given) if isinstance(given, str) else given
 
 
 Names = Annotated[list[str], BeforeValidator(_split)]
@@ -40,10 +40,6 @@ class Policy(Input):
 
 class FormatPolicy(Policy):
     format: Format = Field(description="`openai` is for Chat Completions.")
-
-
-class McpPolicy(Policy):
-    approve: bool = Field(False, description="Ask the client's user before each call that changes anything.")
 
 
 class ToolList(Output):

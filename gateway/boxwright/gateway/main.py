@@ -40,6 +40,7 @@ from boxwright.gateway.snapshots import Snapshots
 from boxwright.gateway.ssh.host_keys import HostKeys
 from boxwright.gateway.ssh.server import SshServer
 from boxwright.gateway.ssh.service import Ssh
+from boxwright.gateway.tools.loopback import Loopback
 from boxwright.gateway.tunnels.service import Tunnels
 from boxwright.gateway.tunnels.web import WebTunnels
 from boxwright.gateway.volumes.helpers import Helpers
@@ -83,6 +84,7 @@ async def serve(settings: Settings, token_file: Path) -> None:
             snapshot_files=SnapshotFiles(cluster, snapshots, nodes, loader),
             images=Catalog(cluster, directory, loader, settings.system_namespace),
             logins=Logins(cluster),
+            loopback=Loopback(),
             tunnels=tunnels,
             volumes=Volumes(cluster, helpers),
             ssh=Ssh(SshServer(directory, boxes, guests, ports), HostKeys(broker), settings.gateway, settings.ssh),
@@ -91,10 +93,13 @@ async def serve(settings: Settings, token_file: Path) -> None:
         app = web.Application(middlewares=[E2b(services).route, web_tunnels.route])
         add_rest_api(app, services)
         add_boxlite_api(app, services)
+        for_tools = web.Application()
+        add_rest_api(for_tools, services, services.loopback.admit)
 
         async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
             stack.push_async_callback(broker.close)
             stack.push_async_callback(helpers.close)
+            await stack.enter_async_context(services.loopback.serving(for_tools))
             for part in (directory, guests, services.gate):
                 tasks.create_task(part.run())
             if not settings.node.socket_dir:

@@ -13,6 +13,7 @@ from boxwright.gateway.signing import Signer
 from boxwright.gateway.snapshot_files import SnapshotFiles
 from boxwright.gateway.snapshots import Snapshots
 from boxwright.gateway.ssh.service import Ssh
+from boxwright.gateway.tools.loopback import Loopback
 from boxwright.gateway.tunnels.service import Tunnels
 from boxwright.gateway.volumes.service import Volumes
 
@@ -29,6 +30,7 @@ class Services:
     secrets: NamedSecrets
     images: Catalog
     logins: Logins
+    loopback: Loopback
     ssh: Ssh
     tunnels: Tunnels
     volumes: Volumes

@@ -66,7 +66,5 @@ class Toolbox:
 
 
 def asynchronous_twin(client: Client) -> AsyncClient:
-    settings = client.settings
-    return AsyncClient(
-        **{each.name: getattr(settings, each.name) for each in dataclasses.fields(settings) if each.init}
-    )
+    names = [each.name for each in dataclasses.fields(client.settings) if each.init]
+    return AsyncClient(**{name: getattr(client.settings, name) for name in names})

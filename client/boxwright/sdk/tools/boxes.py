@@ -48,7 +48,7 @@ def _within(fixed: dict[str, Any], chosen: dict[str, Any]) -> dict[str, Any]:
     """The model's choices, if the user has left them open."""
     if "snapshotRef" in chosen:  # One of its own, which has the user's image already.
         fixed = {name: value for name, value in fixed.items() if name not in _SOURCES}
-    closed = {*fixed, *(_SOURCES if fixed.keys() & _SOURCES else ())}
+    closed = {*fixed, *(_SOURCES if fixed.keys() & _SOURCES else ()), *(["size"] if "resources" in fixed else ())}
     if refused := [name for name, value in chosen.items() if name in closed and fixed.get(name) != value]:
         names = " and ".join(refused).replace("imageRef", "preset")
         raise ToolError(f"the user has settled the {names}", code="permission_denied", suggestion="Leave that out.")

@@ -57,7 +57,7 @@ class ToolResult:
         pictures = [_checked(part) for part in parts if isinstance(part, Picture)]
         if len(pictures) > _PICTURES:
             pictures[_PICTURES:] = [f"[{len(pictures) - _PICTURES} more pictures are left out.]"]
-        text = "\n".join(part for part in (*parts, *pictures) if isinstance(part, str))
+        text = "\n".join(part for part in (*parts, *pictures) if part and isinstance(part, str))
         shown = [part for part in pictures if isinstance(part, Picture)]
         return cls([_sendable(text), *shown] if text.strip() else [*shown] or ["(nothing)"], False, seconds)
 

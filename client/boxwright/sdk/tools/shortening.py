@@ -3,6 +3,8 @@
 import codecs
 import re
 
+from boxwright.sdk.results import Output
+
 TEXT_LIMIT = 16_000
 END_BYTES = TEXT_LIMIT // 2
 
@@ -44,6 +46,11 @@ class Excerpt:
     def skip(self, size: int) -> None:
         self._tail = b""
         self.end += size
+
+    def take(self, piece: Output) -> None:
+        if piece.lost:
+            self.skip(piece.lost)
+        self.add(piece.data)
 
     def text(self, tool: str) -> str:
         """`tool` is the one that reads from an offset."""

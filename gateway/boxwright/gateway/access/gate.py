@@ -87,6 +87,10 @@ class Caller:
         if task and self._revocation and not task.uncancel() and isinstance(error, asyncio.CancelledError):
             raise self._revocation from None
 
+    def again(self) -> "Caller":
+        """For another request on this one's behalf, which ends no later."""
+        return Caller(self._gate, self._token, self.login)
+
     async def may(self, right: Right) -> bool:
         return await self._gate.authorizer.allows(self.login.identity, right)
 

@@ -55,6 +55,9 @@ class Call:
             raise invalid("query", error) from None
 
     async def body(self, model: type[Given], limit: int = limits.JSON_BYTES) -> Given:
+        return parse(model, await self.raw_body(limit) or b"{}")
+
+    async def raw_body(self, limit: int = limits.JSON_BYTES) -> bytearray:
         raw = bytearray()
         if (self.request.content_length or 0) <= limit:
             pieces = self.pieces()
@@ -62,7 +65,7 @@ class Call:
                 raw += piece
         if max(len(raw), self.request.content_length or 0) > limit:
             raise ApiError(Reason.TOO_LARGE, f"the body is larger than the limit of {limit} bytes")
-        return parse(model, raw or b"{}")
+        return raw
 
     async def content(self) -> Content:
         """The body's bytes: whole if they are few, and otherwise as they come."""

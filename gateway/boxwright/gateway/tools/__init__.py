@@ -1,0 +1,1 @@
+"""The tools for models, over REST and MCP."""
