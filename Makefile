@@ -66,6 +66,8 @@ lint: setup
 	$(BIN)/mypy
 	cd guest/images/code && ../../../$(BIN)/mypy --config-file= --strict --ignore-missing-imports \
 		--cache-dir=../../../.mypy_cache/code boxwright_interpreter
+	cd guest/images/desktop && ../../../$(BIN)/mypy --config-file= --strict --ignore-missing-imports \
+		--cache-dir=../../../.mypy_cache/desktop boxwright_desktop
 	$(BIN)/lint-imports
 	$(BIN)/python -m boxwright.crds.generate --check
 	$(BIN)/python -m boxwright.sdk.generate --check

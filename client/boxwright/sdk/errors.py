@@ -142,6 +142,14 @@ class NoInterpreterError(InterpreterError):
     code = "no_interpreter"
 
 
+class DesktopError(CommandError):
+    code, suggestion = "desktop_failed", "Take a screenshot to see what state the desktop is in."
+
+
+class NoDesktopError(DesktopError):
+    code, suggestion = "no_desktop", "Create a box of the preset `desktop`."
+
+
 class OutputNotSeenError(CommandError):
     code, suggestion = "output_not_seen", "Read the command's output to see what it printed instead."
 

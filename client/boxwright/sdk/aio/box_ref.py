@@ -9,6 +9,7 @@ from boxwright.api.boxes import Metrics
 from boxwright.api.executions import MAIN, ExecutionInfo, ExecutionList
 from boxwright.api.languages import Language
 from boxwright.api.streams import FRAMES
+from boxwright.sdk.aio.desktop import AsyncDesktop
 from boxwright.sdk.aio.execution import AsyncExecution, new_id
 from boxwright.sdk.aio.files import AsyncFiles
 from boxwright.sdk.aio.interpreter import AsyncInterpreter
@@ -32,6 +33,7 @@ class AsyncBoxRef(AsyncPorts, AsyncInterpreter):
     def __init__(self, session: AsyncSession, address: str) -> None:
         self.files = AsyncFiles(session, {"box": address})
         self.ssh = AsyncSsh(session, address)
+        self.desktop = AsyncDesktop(self)
         self._session = session
         self._address = address
         self._parts = {"box": address}

@@ -20,8 +20,12 @@ from boxwright.gateway.e2b.lifetime import WAIT_SECONDS
 from boxwright.gateway.e2b.notes import PREFIX
 from boxwright.gateway.failures import is_name, unsupported
 
-_PRESETS = {"base": DEFAULT_PRESET, "code-interpreter-v1": "code"}
 _AS_IN_E2B = {"user": "user", "workingDir": "/home/user"}
+_PRESETS: dict[str, Json] = {
+    "base": {"imageRef": {"name": DEFAULT_PRESET}, **_AS_IN_E2B},
+    "code-interpreter-v1": {"imageRef": {"name": "code"}, **_AS_IN_E2B},
+    "desktop": {"imageRef": {"name": "desktop"}},  # Its image has that user, so it shares other boxes' template.
+}
 _DEFAULT_TAG = ":default"
 # A name need not suit Kubernetes, and may pass to a newer snapshot. The annotation holds it, and the label its digest.
 _NAME = f"{PREFIX}name"
@@ -42,7 +46,7 @@ async def source_of(call: ControlCall, template: str) -> Json:
     """The part of a Box's spec that a template id stands for."""
     name = template.removesuffix(_DEFAULT_TAG)
     if name in _PRESETS:
-        return {"imageRef": {"name": _PRESETS[name]}, **_AS_IN_E2B}
+        return _PRESETS[name]
     if found := await _snapshots_called(call, name):
         return {"snapshotRef": {"name": found[-1].name}}
     if not is_name(name):

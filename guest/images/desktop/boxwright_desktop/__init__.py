@@ -1,0 +1,1 @@
+"""Runs the desktop, and works its mouse and keyboard."""
