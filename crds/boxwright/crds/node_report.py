@@ -1,5 +1,6 @@
 """What a node agent tells the operator, as JSON in an annotation of the Lease that it renews."""
 
+from functools import cached_property
 from typing import Literal, Self
 
 from pydantic import Field
@@ -67,6 +68,15 @@ class NodeReport(Model):
     @property
     def platform(self) -> Platform:
         return Platform(vmm=self.vmm, cpu=self.cpu)
+
+    @cached_property
+    def image_states(self) -> dict[tuple[str, str], str]:
+        """By repository and manifest."""
+        return {(image.repository, image.manifest_digest): image.state for image in self.images}
+
+    @cached_property
+    def template_keys(self) -> set[tuple[str, tuple[int, int, int]]]:
+        return {(each.manifest_digest, (each.cpus, each.memory, each.disk)) for each in self.templates}
 
     def lease(self, node: str, namespace: str) -> Lease:
         """The Lease that carries this report, renewed as of now."""

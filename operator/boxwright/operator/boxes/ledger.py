@@ -32,6 +32,9 @@ class Usage:
         return Usage(self.cpus - other.cpus, self.memory - other.memory, self.disk - other.disk)
 
 
+_NOTHING = Usage()
+
+
 def _is_at_rest(box: Box) -> bool:
     """A box holds its CPUs and memory until it has stopped or paused, and again from when it is asked to run."""
     state, status = box.spec.state, box.status
@@ -47,7 +50,7 @@ class Ledger:
         self._totals: dict[str, Usage] = {}
 
     def used(self, node: str) -> Usage:
-        return self._totals.get(node, Usage())
+        return self._totals.get(node, _NOTHING)
 
     def claim(self, obj: Box | Snapshot | Volume, node: str) -> bool:
         """Counts the object against the node, in place of its earlier claim. Says whether that claim was different."""
@@ -65,6 +68,6 @@ class Ledger:
             return False
         node, usage = self._claims.pop(obj.uid)
         self._totals[node] = self.used(node) - usage
-        if self._totals[node] == Usage():
+        if self._totals[node] == _NOTHING:
             del self._totals[node]
         return True

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from boxwright.crds.box import Box, ResolvedImage
@@ -11,12 +12,13 @@ from boxwright.crds.compatibility import Platform
 from boxwright.crds.core import Node, Taint
 from boxwright.crds.image import is_loaded
 from boxwright.crds.likeness import likeness
-from boxwright.crds.node_report import NodeReport, TemplateReport
+from boxwright.crds.node_report import NodeReport
 from boxwright.crds.units import approximate_quantity
 from boxwright.operator.boxes.ledger import Usage
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _CAUSES_SHOWN = 5
+_PROGRESS = {"Ready": 2, "Pulling": 1, None: 0, "Failed": -1}
 
 
 class Reason(StrEnum):
@@ -47,13 +49,12 @@ class Placement(NamedTuple):
     spare: str | None = None  # The likeness of the spare that the box should find there.
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     node: Node
     report: NodeReport | None  # None without a current Lease
     used: Usage
     # By box, the likeness of each spare that was promised since the report
-    promised: Mapping[str, str] = field(default_factory=dict)
+    promised: Mapping[str, str] = {}
 
 
 class Cargo(NamedTuple):
@@ -73,18 +74,13 @@ def place(
 ) -> Placement | Obstacle:
     """`images` is the box's image for each architecture that it is built for."""
     obstacles: dict[Obstacle, list[str]] = defaultdict(list)
-    choices: list[tuple[tuple[float, ...], Placement]] = []
-    for candidate in sorted(candidates, key=lambda each: each.node.name):
-        node, report = candidate.node, candidate.report
+    wish = _Wish(box, images, cargo)
+    # Ranking is cheap and checking is not, so the best is checked first. Of equals, that is the first by name.
+    for candidate in sorted(sorted(candidates, key=attrgetter("node.metadata.name")), key=wish.merit, reverse=True):
         if obstacle := _obstacle(box, images, candidate, cargo):
-            obstacles[obstacle].append(node.name)
-        elif report:
-            image = images[report.architecture]
-            placement = Placement(node.name, image, _spare(box, image, report, candidate.promised))
-            is_home = cargo is not None and cargo.home == node.name
-            choices.append(((is_home, *_merit(box, placement, node, report, candidate.used)), placement))
-    if choices:
-        return max(choices, key=lambda choice: choice[0])[1]
+            obstacles[obstacle].append(candidate.node.name)
+        elif report := candidate.report:
+            return Placement(candidate.node.name, images[report.architecture], wish.spare(report, candidate.promised))
     summary = _summary(obstacles)
     if summary.reason is Reason.INCOMPATIBLE and cargo and cargo.may_lose_memory:
         return place(box, images, candidates, cargo._replace(needs=None))
@@ -111,16 +107,12 @@ def _obstacle(
         built_for = ", ".join(sorted(images)) or "no Linux platform"
         return Obstacle(Reason.ARCHITECTURE, f"is {report.architecture}, but the image is built for {built_for}")
     image = images[report.architecture]
-    if not cargo and is_loaded(image.repository) and "Ready" not in _states(image, report):
+    state = report.image_states.get((image.repository, image.manifest_digest))
+    if not cargo and is_loaded(image.repository) and state != "Ready":
         return Obstacle(Reason.IMAGE, "is not where the image was loaded")
     if cargo and cargo.needs and (why := cargo.needs.obstacle(report.platform)):
         return Obstacle(Reason.INCOMPATIBLE, f"cannot run its memory ({why})")
     return _shortage(box, report, candidate.used)
-
-
-def _states(image: ResolvedImage, report: NodeReport) -> set[str]:
-    wanted = image.repository, image.manifest_digest
-    return {held.state for held in report.images if (held.repository, held.manifest_digest) == wanted}
 
 
 def _shortage(box: Box, report: NodeReport, used: Usage) -> Obstacle | None:
@@ -144,38 +136,48 @@ def _tolerates(box: Box, taint: Taint) -> bool:
     return any(toleration.tolerates(taint) for toleration in box.spec.tolerations)
 
 
-def _spare(box: Box, image: ResolvedImage, report: NodeReport, promised: Mapping[str, str]) -> str | None:
-    pools = [pool for pool in report.pools if pool.namespace in (None, box.namespace)]
-    if not pools or box.spec.state != "Running" or box.spec.snapshot_ref or box.spec.fork_ref:
-        return None
-    wanted = likeness(image, box.spec)
-    ready = sum(pool.ready for pool in pools if pool.likeness == wanted)
-    taken = sum(each == wanted and uid != box.uid for uid, each in promised.items())
-    return wanted if ready > taken else None
+class _Wish:
+    """What a box would like of a node, worked out once for all of them."""
 
+    def __init__(self, box: Box, images: Mapping[str, ResolvedImage], cargo: Cargo | None) -> None:
+        spec, shape = box.spec, box.spec.shape
+        self._box = box
+        self._home = cargo and cargo.home
+        self._images = {name: (image.repository, image.manifest_digest) for name, image in images.items()}
+        self._shape = shape.cpus, shape.memory, shape.disk
+        takes_spares = spec.state == "Running" and not (spec.snapshot_ref or spec.fork_ref)
+        self._likeness = cache(lambda architecture: likeness(images[architecture], spec) if takes_spares else None)
 
-def _merit(box: Box, placement: Placement, node: Node, report: NodeReport, used: Usage) -> tuple[float, ...]:
-    """Higher is better, and earlier parts outrank later ones."""
-    shape, image = box.spec.shape, placement.image
-    template = TemplateReport(
-        manifest_digest=image.manifest_digest, cpus=shape.cpus, memory=shape.memory, disk=shape.disk
-    )
-    states = _states(image, report)
-    return (
-        all(_tolerates(box, taint) for taint in node.spec.taints),
-        placement.spare is not None,
-        template in report.templates,
-        "Ready" in states,
-        "Pulling" in states,
-        "Failed" not in states,
-        -max(used.cpus / report.budget.cpus, used.memory / report.budget.memory),
-    )
+    def spare(self, report: NodeReport, promised: Mapping[str, str]) -> str | None:
+        pools = [pool for pool in report.pools if pool.namespace in (None, self._box.namespace)]
+        if not (wanted := pools and self._likeness(report.architecture)):
+            return None
+        ready = sum(pool.ready for pool in pools if pool.likeness == wanted)
+        taken = sum(each == wanted and uid != self._box.uid for uid, each in promised.items())
+        return wanted if ready > taken else None
+
+    def merit(self, candidate: Candidate) -> tuple[float, ...]:
+        """Higher is better, and earlier parts outrank later ones."""
+        node, report, used, promised = candidate
+        if not (report and (image := self._images.get(report.architecture))):
+            return ()
+        state, budget = report.image_states.get(image), report.budget
+        return (
+            node.metadata.name == self._home,
+            not node.spec.taints or all(_tolerates(self._box, taint) for taint in node.spec.taints),
+            bool(report.pools and self.spare(report, promised)),
+            (image[1], self._shape) in report.template_keys,
+            _PROGRESS[state],
+            -max(used.cpus / (budget.cpus or 1), used.memory / (budget.memory or 1)),
+        )
 
 
 def _summary(obstacles: Mapping[Obstacle, list[str]]) -> Obstacle:
     if not obstacles:
         return Obstacle(Reason.NO_NODES, "The cluster has no nodes.")
-    nearest_first = sorted(obstacles, key=lambda obstacle: list(Reason).index(obstacle.reason), reverse=True)
+    nearest_first = sorted(
+        obstacles, key=lambda obstacle: (-list(Reason).index(obstacle.reason), min(obstacles[obstacle]))
+    )
     causes = [f"{_some_of(obstacles[obstacle])} {obstacle.message}" for obstacle in nearest_first[:_CAUSES_SHOWN]]
     if others := sum(len(obstacles[obstacle]) for obstacle in nearest_first[_CAUSES_SHOWN:]):
         causes.append(f"{others} more not shown")
@@ -183,4 +185,4 @@ def _summary(obstacles: Mapping[Obstacle, list[str]]) -> Obstacle:
 
 
 def _some_of(nodes: list[str]) -> str:
-    return f"{nodes[0]} (like {len(nodes) - 1} more)" if len(nodes) > 1 else nodes[0]
+    return f"{min(nodes)} (like {len(nodes) - 1} more)" if len(nodes) > 1 else nodes[0]

@@ -220,9 +220,10 @@ class BoxReconciler:
         return box
 
     def candidates(self) -> list[Candidate]:
+        nodes, reports = {node.metadata.name: node for node in self._view.nodes}, self._view.reports
         return [
-            Candidate(node, self._view.reports.get(node.name), self._ledger.used(node.name), self._promised[node.name])
-            for node in self._view.nodes
+            Candidate(node, reports.get(name), self._ledger.used(name), self._promised[name])
+            for name, node in nodes.items()
         ]
 
     async def _place(

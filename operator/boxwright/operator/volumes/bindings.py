@@ -1,7 +1,6 @@
 """Which boxes name which Volumes, and so which node each must be on. No I/O."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import NamedTuple
 
 from boxwright.crds.box import Box
@@ -28,7 +27,7 @@ class Needs(NamedTuple):
         if self.node and not (candidates := [each for each in candidates if each.node.name == self.node]):
             raise UnusableError("VolumeOnOtherNode", f"{self.why} That node is gone, or the box is bound to another.")
         if self.disk:
-            return [replace(each, used=each.used + Usage(disk=self.disk)) for each in candidates]
+            return [each._replace(used=each.used + Usage(disk=self.disk)) for each in candidates]
         return candidates
 
 
