@@ -150,6 +150,14 @@ class NoDesktopError(DesktopError):
     code, suggestion = "no_desktop", "Create a box of the preset `desktop`."
 
 
+class BrowserError(CommandError):
+    code, suggestion = "browser_failed", "Try again. If it keeps failing, give the box more memory."
+
+
+class NoBrowserError(BrowserError):
+    code, suggestion = "no_browser", "Create a box with the preset `browser`."
+
+
 class OutputNotSeenError(CommandError):
     code, suggestion = "output_not_seen", "Read the command's output to see what it printed instead."
 

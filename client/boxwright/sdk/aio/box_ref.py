@@ -9,6 +9,7 @@ from boxwright.api.boxes import Metrics
 from boxwright.api.executions import MAIN, ExecutionInfo, ExecutionList
 from boxwright.api.languages import Language
 from boxwright.api.streams import FRAMES
+from boxwright.sdk.aio.browser import AsyncBrowser
 from boxwright.sdk.aio.desktop import AsyncDesktop
 from boxwright.sdk.aio.execution import AsyncExecution, new_id
 from boxwright.sdk.aio.files import AsyncFiles
@@ -34,6 +35,7 @@ class AsyncBoxRef(AsyncPorts, AsyncInterpreter):
         self.files = AsyncFiles(session, {"box": address})
         self.ssh = AsyncSsh(session, address)
         self.desktop = AsyncDesktop(self)
+        self.browser = AsyncBrowser(self)
         self._session = session
         self._address = address
         self._parts = {"box": address}

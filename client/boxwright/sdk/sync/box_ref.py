@@ -13,6 +13,7 @@ from boxwright.api.streams import FRAMES
 from boxwright.sdk.errors import BoxwrightError, InvalidArgumentError, StdinClosedError
 from boxwright.sdk.requests import Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
+from boxwright.sdk.sync.browser import Browser
 from boxwright.sdk.sync.desktop import Desktop
 from boxwright.sdk.sync.execution import Execution, new_id
 from boxwright.sdk.sync.files import Files
@@ -35,6 +36,7 @@ class BoxRef(Ports, Interpreter):
         self.files = Files(session, {"box": address})
         self.ssh = Ssh(session, address)
         self.desktop = Desktop(self)
+        self.browser = Browser(self)
         self._session = session
         self._address = address
         self._parts = {"box": address}

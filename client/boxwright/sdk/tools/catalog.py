@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from boxwright.sdk.tools import boxes, cells, commands, desktop, files, ports, snapshots
+from boxwright.sdk.tools import boxes, browser, cells, commands, desktop, files, ports, snapshots
 from boxwright.sdk.tools.tool import Tool
 
 GROUPS: Mapping[str, Sequence[Tool]] = {
@@ -13,4 +13,5 @@ GROUPS: Mapping[str, Sequence[Tool]] = {
     "snapshots": snapshots.TOOLS,
     "ports": ports.TOOLS,
     "desktop": desktop.TOOLS,
+    "browser": browser.TOOLS,
 }
