@@ -68,6 +68,8 @@ lint: setup
 		--cache-dir=../../../.mypy_cache/code boxwright_interpreter
 	cd guest/images/desktop && ../../../$(BIN)/mypy --config-file= --strict --ignore-missing-imports \
 		--cache-dir=../../../.mypy_cache/desktop boxwright_desktop
+	cd guest/images/browser && ../../../$(BIN)/mypy --config-file= --strict --ignore-missing-imports \
+		--cache-dir=../../../.mypy_cache/browser boxwright_browser
 	$(BIN)/lint-imports
 	$(BIN)/python -m boxwright.crds.generate --check
 	$(BIN)/python -m boxwright.sdk.generate --check
@@ -92,6 +94,7 @@ bench: warm-cache .venv/installed-bench
 	$(AS_ROOT) $(BIN)/python -m benchmarks.egress
 	$(AS_ROOT) $(BIN)/python -m benchmarks.tunnels
 	$(AS_ROOT) $(BIN)/python -m benchmarks.interpreter
+	$(AS_ROOT) $(BIN)/python -m benchmarks.warm_presets
 
 images:
 	tools/build-images

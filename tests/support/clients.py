@@ -29,7 +29,14 @@ def run_python(script, requirements, env):
 
 def run_node(script, env, *arguments, packages=None):
     """The script's output. It can import what the `package-lock.json` beside it, or in the folder `packages`, pins."""
-    pinned = packages or script.parent
+    node, installed = node_packages(packages or script.parent)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "node_modules").symlink_to(installed / "node_modules")
+        return _output([node / "bin/node", shutil.copy(script, folder), *arguments], env=env)
+
+
+def node_packages(pinned):
+    """The folders of Node.js, and of what the lock file in `pinned` names."""
     node = build_once(_folder("node", NODE.encode()), _install_node)
 
     def install(folder):
@@ -38,10 +45,7 @@ def run_node(script, env, *arguments, packages=None):
         npm = [node / "bin/node", node / "lib/node_modules/npm/bin/npm-cli.js"]
         _output([*npm, "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder)
 
-    installed = build_once(_folder("npm", (pinned / "package-lock.json").read_bytes()), install)
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "node_modules").symlink_to(installed / "node_modules")
-        return _output([node / "bin/node", shutil.copy(script, folder), *arguments], env=env)
+    return node, build_once(_folder("npm", (pinned / "package-lock.json").read_bytes()), install)
 
 
 def _install_node(folder):

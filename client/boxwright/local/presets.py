@@ -46,11 +46,11 @@ def ensure_preset(name: str, base: Path, cache: Path) -> Preset:
     for path in sorted(recipe.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
             digest.update(repr((str(path.relative_to(recipe)), path.read_bytes())).encode())
-    layout = build_once(cache / f"{name}-{digest.hexdigest()[:16]}", partial(_build, recipe, base, cache))
+    layout = build_once(cache / f"{name}-{digest.hexdigest()[:16]}", partial(build_recipe, recipe, base, cache))
     return Preset(layout, yaml.safe_load((recipe / "options.yaml").read_text()) or {})
 
 
-def _build(recipe: Path, base: Path, cache: Path, folder: Path) -> None:
+def build_recipe(recipe: Path, base: Path, cache: Path, folder: Path) -> None:
     if not shutil.which("buildah"):
         remedy = host.install_command(["buildah"])
         raise LocalClusterError(f"Building the preset {recipe.name} needs buildah. Install it with:\n  {remedy}")

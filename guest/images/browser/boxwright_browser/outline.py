@@ -43,7 +43,8 @@ def _lines(nodes: list[Node], frames: dict[int, str], ref_of: Callable[[int], in
         if element in frames:
             yield from (f"{indent}  {line}" for line in frames[element].splitlines())
         parts: list[Node | str] = []
-        for is_text, run in itertools.groupby(_children(node, by_id), lambda child: _value(child, "role") in _TEXT):
+        for is_text, group in itertools.groupby(_children(node, by_id), lambda child: _value(child, "role") in _TEXT):
+            run = list(group)
             parts += ["".join(_value(child, "name") for child in run)] if is_text else run
         stack += [(part, depth, said) for part in reversed(parts)]
 
