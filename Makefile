@@ -70,6 +70,8 @@ lint: setup
 		--cache-dir=../../../.mypy_cache/desktop boxwright_desktop
 	cd guest/images/browser && ../../../$(BIN)/mypy --config-file= --strict --ignore-missing-imports \
 		--cache-dir=../../../.mypy_cache/browser boxwright_browser
+	cd guest/images/agent && ../../../$(BIN)/mypy --config-file= --strict \
+		--cache-dir=../../../.mypy_cache/agent boxwright_agent
 	$(BIN)/lint-imports
 	$(BIN)/python -m boxwright.crds.generate --check
 	$(BIN)/python -m boxwright.sdk.generate --check

@@ -79,6 +79,17 @@ def vmm_pid(folder):
     return pid
 
 
+def guest_memory_holds(pid, text):
+    """`pid` is the VMM's."""
+    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        start, end = (int(edge, 16) for edge in next(x for x in maps if "/vm/memory" in x).split()[0].split("-"))
+        for position in range(start, end, 16 << 20):
+            memory.seek(position)
+            if text in memory.read(min((16 << 20) + len(text), end - position)):
+                return True
+    return False
+
+
 def condition(status, type="Ready"):
     return next((entry for entry in status.get("conditions", []) if entry["type"] == type), {})
 

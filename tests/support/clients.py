@@ -36,16 +36,17 @@ def run_node(script, env, *arguments, packages=None):
 
 
 def node_packages(pinned):
-    """The folders of Node.js, and of what the lock file in `pinned` names."""
+    """The folders of Node.js, and of what the lock file in `pinned` names, or with none its `package.json`."""
+    files = [path for name in ("package.json", "package-lock.json") if (path := pinned / name).exists()]
     node = build_once(_folder("node", NODE.encode()), _install_node)
 
     def install(folder):
-        for name in ("package.json", "package-lock.json"):
-            shutil.copy(pinned / name, folder)
+        for path in files:
+            shutil.copy(path, folder)
         npm = [node / "bin/node", node / "lib/node_modules/npm/bin/npm-cli.js"]
-        _output([*npm, "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder)
+        _output([*npm, "ci" if files[1:] else "install", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder)
 
-    return node, build_once(_folder("npm", (pinned / "package-lock.json").read_bytes()), install)
+    return node, build_once(_folder("npm", files[-1].read_bytes()), install)
 
 
 def _install_node(folder):

@@ -14,6 +14,7 @@ from boxwright.egress.authority import authority_certificate, serving_context
 
 _SEED = "0123456789abcdef" * 4
 ORIGIN_CA = authority_certificate(_SEED)
+_GIT_USERS = "git", "x-access-token"
 WHEEL = "tiny-1.0-py3-none-any.whl"
 
 
@@ -87,7 +88,7 @@ class Origin:
         return web.Response(body=packed.getvalue())
 
     async def _git(self, request):
-        if request.headers.get("Authorization") != basic("git", self.git_password):
+        if request.headers.get("Authorization") not in [basic(user, self.git_password) for user in _GIT_USERS]:
             return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
         env = {
             "GIT_PROJECT_ROOT": str(self.repositories),
@@ -108,9 +109,10 @@ def basic(user, password):
 
 
 @contextmanager
-def web_origin(world, repositories):
+def web_origin(world, repositories, more_routes=()):
     """Serves ports 80 and 443 of every outside address."""
     origin, call = Origin(repositories), world.servers.call
+    origin.app.add_routes(more_routes)
     tls = serving_context(_SEED, "origin.invalid")
     tls.sni_callback = origin.pick_certificate
     runner = web.AppRunner(origin.app, access_log=None, shutdown_timeout=0.1)

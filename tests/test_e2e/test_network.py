@@ -10,8 +10,10 @@ import pytest
 from e2b import Secret
 
 from boxwright.sdk import Client, errors
-from tests.support.boxes import BoxHandle, condition, sh
+from tests.support.boxes import BoxHandle, condition, guest_memory_holds, sh
 from tests.support.e2b import PATIENT, e2b_variables_for, pointed_at
+from tests.support.examples import run_example
+from tests.support.github import GitHub
 from tests.support.network import NODE_ADDRESS, RESOLVER, isolated_world
 from tests.support.origin import ORIGIN_CA, web_origin
 from tests.support.other_process import other_process
@@ -33,8 +35,13 @@ def world():
 
 
 @pytest.fixture(scope="module")
-def origin(world, tmp_path_factory):
-    with web_origin(world, tmp_path_factory.mktemp("repositories")) as running:
+def github(tmp_path_factory):
+    return GitHub(tmp_path_factory.mktemp("repositories"), "github-token")
+
+
+@pytest.fixture(scope="module")
+def origin(world, github):
+    with web_origin(world, github.repositories, github.routes) as running:
         yield running
 
 
@@ -108,8 +115,8 @@ def test_a_secret_is_swapped_in_for_its_hosts_and_never_enters_the_guest(island,
     request = "Request('https://api.test/note', headers={'K': '$TOKEN'})"
     box.output(f'python3 -c "from urllib.request import *; urlopen({request})"')
     assert origin.seen[-1].headers["K"] == "first-3f9a1c"
-    assert not guest_memory_holds(box, b"first-3f9a1c")
-    assert guest_memory_holds(box, box.output("echo $TOKEN").encode())
+    assert not guest_memory_holds(box.vmm_pid(), b"first-3f9a1c")
+    assert guest_memory_holds(box.vmm_pid(), box.output("echo $TOKEN").encode())
     record = (island.state_dir("node-1") / "boxes" / box.uid / "record.json").read_text()
     assert "first-3f9a1c" not in record + str(box.get()) + island.log("node-1")
 
@@ -189,17 +196,6 @@ def test_a_fork_keeps_its_parents_inline_secret_and_no_saved_state_holds_it(isla
     fork.delete()
 
 
-def guest_memory_holds(box, text):
-    pid = box.vmm_pid()
-    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        start, end = (int(edge, 16) for edge in next(x for x in maps if "/vm/memory" in x).split()[0].split("-"))
-        for position in range(start, end, 16 << 20):
-            memory.seek(position)
-            if text in memory.read(min((16 << 20) + len(text), end - position)):
-                return True
-    return False
-
-
 def test_pip_and_git_work_with_a_placeholder(island, origin, create):
     origin.git_password = "git-token"
     repository = origin.repositories / "app.git"
@@ -277,3 +273,33 @@ sandbox = Sandbox.create(network={network!r}, **{PATIENT!r})
             client(f"sandbox.update_network({change!r})")
             assert reached() == hosts
         client("sandbox.kill()")
+
+
+def test_the_pull_request_example_runs(island, origin, github):
+    origin.git_password, url = github.token, github.new_repository("example")
+    printed = run_example("git_pull_request.py", island, url, GITHUB_TOKEN=github.token)
+    assert printed == f"https://api.test/git/example/pull/{len(github.pulls)}\n"
+    assert github.git("example", "show", f"{github.pulls[-1]['head']}:NOTES.md") == "Written in a box."
+
+
+def test_the_git_helpers_log_in_with_a_placeholder_and_pass_on_refusals(client, origin, github):
+    origin.git_password, url = github.token, github.new_repository("helpers")
+    with client.boxes.create(secrets=inline(github.token), wait=3000) as box:
+        with pytest.raises(errors.GitError, match="token_env"):
+            box.git.clone(url)
+        repository = box.git.clone(url, token_env="TOKEN", depth=1)
+        repository.switch(branch := "fix/$(id)&'é", create=True)
+        with pytest.raises(errors.GitHubError, match=r"422: Validation Failed.*head"):
+            repository.open_pull_request("Not pushed")
+        box.files.write(f"{repository.path}/new", "text")
+        repository.commit("Add a file")
+        box.exec("git push origin HEAD", cwd=repository.path).check()
+
+        fields = {"title": '@/etc/passwd "$(id)"', "body": "a\n\\n $TOKEN 🙂", "draft": True}
+        assert repository.open_pull_request(**fields).number == len(github.pulls)
+        assert github.pulls[-1] == fields | {"head": branch, "base": "trunk"}
+        with pytest.raises(errors.GitHubError, match="already exists"):
+            repository.open_pull_request("Again", base="trunk")
+        with pytest.raises(errors.GitHubError, match="401: Bad credentials"):  # Another host gets the placeholder.
+            repository.open_pull_request("Elsewhere", api_url="https://other.test/api/v3")
+        assert github.token not in box.exec("env; cat .git/config", cwd=repository.path).check().stdout

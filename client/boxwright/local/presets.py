@@ -58,6 +58,7 @@ def build_recipe(recipe: Path, base: Path, cache: Path, folder: Path) -> None:
     # The layers stay in the cache, so an edit to the recipe's own programs downloads nothing.
     storage = f"--root={cache / 'buildah'}", f"--runroot={cache / 'buildah-run'}"
     command = ["buildah", *storage, "build", "--layers", "--isolation=chroot", f"--secret=id=ca,src={authorities}"]
+    command += ["--build-arg=PRIVATE=1"]  # It is never pushed, so it may hold what its builder may not pass on.
     command += [f"--build-arg=BASE=oci:{base}:latest", f"--tag=oci:{folder}:latest", str(recipe)]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if result.returncode != 0:

@@ -7,11 +7,17 @@ from boxwright.sdk import errors
 from boxwright.sdk.errors import BoxwrightError
 
 __all__ = [
+    "Agent",
+    "AgentEvent",
+    "AgentInfo",
+    "AsyncAgent",
     "AsyncBox",
     "AsyncBoxRef",
     "AsyncCell",
     "AsyncClient",
     "AsyncExecution",
+    "AsyncRepository",
+    "AsyncTurn",
     "AsyncVolume",
     "Box",
     "BoxEvent",
@@ -32,9 +38,12 @@ __all__ = [
     "Metrics",
     "Output",
     "Printed",
+    "PullRequest",
+    "Repository",
     "Result",
     "RunResult",
     "SnapshotInfo",
+    "Turn",
     "Volume",
     "VolumeInfo",
     "errors",
@@ -47,18 +56,24 @@ if TYPE_CHECKING:
     from boxwright.api.files import FileEvent, FileInfo
     from boxwright.api.snapshots import SnapshotInfo
     from boxwright.api.volumes import VolumeInfo
+    from boxwright.sdk.agent_events import AgentEvent, AgentInfo
+    from boxwright.sdk.aio.agents import AsyncAgent, AsyncTurn
     from boxwright.sdk.aio.box import AsyncBox
     from boxwright.sdk.aio.box_ref import AsyncBoxRef
     from boxwright.sdk.aio.client import AsyncClient
     from boxwright.sdk.aio.execution import AsyncExecution
+    from boxwright.sdk.aio.git import AsyncRepository
     from boxwright.sdk.aio.interpreter import AsyncCell
     from boxwright.sdk.aio.volumes import AsyncVolume
     from boxwright.sdk.cell_results import CellError, CellResult, Printed, Result
+    from boxwright.sdk.git_names import PullRequest
     from boxwright.sdk.results import Copied, ExecResult, Output
+    from boxwright.sdk.sync.agents import Agent, Turn
     from boxwright.sdk.sync.box import Box
     from boxwright.sdk.sync.box_ref import BoxRef
     from boxwright.sdk.sync.client import Client
     from boxwright.sdk.sync.execution import Execution
+    from boxwright.sdk.sync.git import Repository
     from boxwright.sdk.sync.interpreter import Cell
     from boxwright.sdk.sync.volumes import Volume
 else:
@@ -70,6 +85,12 @@ else:
         "boxwright.api.files": ("FileEvent", "FileInfo"),
         "boxwright.api.snapshots": ("SnapshotInfo",),
         "boxwright.api.volumes": ("VolumeInfo",),
+        "boxwright.sdk.agent_events": ("AgentEvent", "AgentInfo"),
+        "boxwright.sdk.git_names": ("PullRequest",),
+        "boxwright.sdk.aio.agents": ("AsyncAgent", "AsyncTurn"),
+        "boxwright.sdk.aio.git": ("AsyncRepository",),
+        "boxwright.sdk.sync.agents": ("Agent", "Turn"),
+        "boxwright.sdk.sync.git": ("Repository",),
         "boxwright.sdk.aio.box": ("AsyncBox",),
         "boxwright.sdk.aio.box_ref": ("AsyncBoxRef",),
         "boxwright.sdk.aio.client": ("AsyncClient",),

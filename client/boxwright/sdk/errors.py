@@ -78,6 +78,10 @@ class ContextNotFoundError(NotFoundError):
     code = "context_not_found"
 
 
+class AgentNotFoundError(NotFoundError):
+    code, suggestion = "agent_not_found", "Start it first. Each user in a box has its own agents."
+
+
 class PathNotFoundError(NotFoundError):
     code = "file_not_found"
 
@@ -106,6 +110,14 @@ class StdinClosedError(InvalidStateError):
     code = "stdin_closed"
 
 
+class AgentBusyError(InvalidStateError):
+    code, suggestion = "agent_busy", "Wait for that turn, or cancel it."
+
+
+class NoModelKeyError(InvalidStateError):
+    code = "no_model_key"
+
+
 class ImagePullError(BoxwrightError):
     code = "image_pull_failed"
 
@@ -132,6 +144,20 @@ class CellFailedError(CommandError):
 
     code, suggestion = "cell_failed", "The error's `result` has the output and the traceback."
     result: "CellResult"
+
+
+class TurnFailedError(CommandError):
+    """From `AgentEvent.check`."""
+
+    code, suggestion = "turn_failed", "The turn's events say more. The agent can take another turn."
+
+
+class GitError(CommandFailedError):
+    code = "git_failed"
+
+
+class GitHubError(BoxwrightError):
+    code, suggestion = "github_refused", "Check the token's rights, and that the branch is pushed and has new commits."
 
 
 class InterpreterError(CommandError):
@@ -199,6 +225,10 @@ class GuestFaultError(InternalError):
 _BY_CODE = {each.code: each for each in list(globals().values()) if isinstance(each, type) and hasattr(each, "code")}
 
 
+def kind_of(code: str) -> type[BoxwrightError]:
+    return _BY_CODE.get(code, BoxwrightError)
+
+
 def from_wire(error: "ErrorInfo") -> BoxwrightError:
-    kind: type[BoxwrightError] = _BY_CODE.get(error.reason) or _BY_CODE.get(error.code, BoxwrightError)
+    kind = kind_of(error.reason if error.reason in _BY_CODE else error.code)
     return kind(error.message, operation=error.operation, code=error.reason, suggestion=error.suggestion, box=error.box)

@@ -9,10 +9,12 @@ from boxwright.api.boxes import Metrics
 from boxwright.api.executions import MAIN, ExecutionInfo, ExecutionList
 from boxwright.api.languages import Language
 from boxwright.api.streams import FRAMES
+from boxwright.sdk.aio.agents import AsyncAgents
 from boxwright.sdk.aio.browser import AsyncBrowser
 from boxwright.sdk.aio.desktop import AsyncDesktop
 from boxwright.sdk.aio.execution import AsyncExecution, new_id
 from boxwright.sdk.aio.files import AsyncFiles
+from boxwright.sdk.aio.git import AsyncGit
 from boxwright.sdk.aio.interpreter import AsyncInterpreter
 from boxwright.sdk.aio.ports import AsyncPorts
 from boxwright.sdk.aio.reader import AsyncReader
@@ -36,6 +38,8 @@ class AsyncBoxRef(AsyncPorts, AsyncInterpreter):
         self.ssh = AsyncSsh(session, address)
         self.desktop = AsyncDesktop(self)
         self.browser = AsyncBrowser(self)
+        self.git = AsyncGit(self)
+        self.agents = AsyncAgents(self)
         self._session = session
         self._address = address
         self._parts = {"box": address}

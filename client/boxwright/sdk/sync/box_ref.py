@@ -13,10 +13,12 @@ from boxwright.api.streams import FRAMES
 from boxwright.sdk.errors import BoxwrightError, InvalidArgumentError, StdinClosedError
 from boxwright.sdk.requests import Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
+from boxwright.sdk.sync.agents import Agents
 from boxwright.sdk.sync.browser import Browser
 from boxwright.sdk.sync.desktop import Desktop
 from boxwright.sdk.sync.execution import Execution, new_id
 from boxwright.sdk.sync.files import Files
+from boxwright.sdk.sync.git import Git
 from boxwright.sdk.sync.interpreter import Interpreter
 from boxwright.sdk.sync.ports import Ports
 from boxwright.sdk.sync.reader import Reader
@@ -37,6 +39,8 @@ class BoxRef(Ports, Interpreter):
         self.ssh = Ssh(session, address)
         self.desktop = Desktop(self)
         self.browser = Browser(self)
+        self.git = Git(self)
+        self.agents = Agents(self)
         self._session = session
         self._address = address
         self._parts = {"box": address}
