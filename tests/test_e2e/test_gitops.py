@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 from tests.test_e2e.conftest import write_small_image
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-OURS = {kind.kind: kind.plural for kind in KINDS if kind.kind not in ("ApiKey", "Ticket")}
+OURS = {kind.kind: kind.plural for kind in KINDS if kind.kind not in ("ApiKey", "Approval", "Ticket")}
 USERS_FIRST = ("Tunnel", "web", "Snapshot", "Volume", "golden", "Webhook", "Image", "RegistryLogin", "ConfigMap")
 
 

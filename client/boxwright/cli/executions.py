@@ -59,9 +59,10 @@ def ps(
         client.boxes.ref(box).executions(all=everything),
         {
             "ID": lambda each: each.execution_id,
-            "STATUS": lambda each: each.status,
+            "STATUS": lambda each: "waiting" if each.prompt and each.status == "running" else each.status,
             "EXIT": lambda each: each.exit_code,
             "AGE": lambda each: age(each.started_at / 1000),
+            "PROMPT": lambda each: each.prompt and each.prompt.text,
             "COMMAND": lambda each: shlex.join(each.argv),
         },
     )

@@ -9,6 +9,7 @@ import typer
 
 from boxwright.cli import (
     access,
+    approvals,
     boxes,
     cells,
     cluster,
@@ -20,6 +21,7 @@ from boxwright.cli import (
     monitoring,
     nodes,
     options,
+    prompts,
     running,
     snapshots,
     ssh,
@@ -38,7 +40,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_IN_A_BOX = running, cells, files, tunnels, ssh, ssh_access, executions
+_IN_A_BOX = running, cells, files, tunnels, ssh, ssh_access, executions, prompts, approvals
 for _module in (*_IN_A_BOX, boxes, snapshots, volumes, monitoring, images, mcp, access, nodes, cluster, doctor):
     app.add_typer(_module.commands)
 

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_RESULT_FIELDS = ("exit_code", "signal", "timed_out", "duration", "stdout", "stderr", "lost")
+_RESULT_FIELDS = ("exit_code", "signal", "timed_out", "stuck", "prompt", "duration", "stdout", "stderr", "lost")
 
 
 @dataclass
@@ -42,14 +42,17 @@ class Streams:
     interactive: Interactive = False
     tty: Annotated[bool, typer.Option("--tty", "-t", help="Give the command a terminal.")] = False
     timeout: Annotated[float | None, duration("Kill the command and all that it started after this long")] = None
+    stuck_after: Annotated[float | None, duration("Also once it has been silent and idle this long")] = None
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        return {"timeout": self.timeout, "stuck_after": self.stuck_after}
 
     def start(self, box: "BoxRef", command: list[str], env: dict[str, str], **options: Any) -> "Execution":
         if self.tty:
             env = {"TERM": os.environ.get("TERM", "xterm"), **env}
         size = terminal.terminal_size() if self.tty else False
-        return box.exec(
-            command, env=env, timeout=self.timeout, stdin=self.interactive, tty=size, background=True, **options
-        )
+        return box.exec(command, env=env, stdin=self.interactive, tty=size, background=True, **self.limits | options)
 
     def join(self, execution: "Execution") -> int:
         return terminal.join(execution, interactive=self.interactive, has_terminal=self.tty, owned=True)
@@ -72,7 +75,7 @@ def execute(
     if output is Format.json and streams.interactive and not detach:
         raise typer.BadParameter("JSON cannot be combined with --interactive", param_hint="--output")
     if output is Format.json and not detach:
-        limits: dict[str, Any] = {"timeout": streams.timeout, "tty": streams.tty}
+        limits: dict[str, Any] = streams.limits | {"tty": streams.tty}
         result = client.boxes.ref(box).exec(command, env=variables(env), user=user, cwd=workdir, **limits)
         print_json({name: getattr(result, name) for name in _RESULT_FIELDS})
         raise typer.Exit(terminal.TIMED_OUT if result.timed_out else result.exit_code)
@@ -97,7 +100,7 @@ def run(
 ) -> None:
     """Create a box and run a command in it. The box stops when the command ends, unless it is detached."""
     if streams != Streams() and (detach or not command):
-        raise typer.BadParameter("-i, -t and --timeout need a command, and cannot be combined with --detach")
+        raise typer.BadParameter("-i, -t and time limits need a command, and cannot be combined with --detach")
     if output is Format.json and not detach:
         raise typer.BadParameter("JSON needs --detach", param_hint="--output")
     spec: dict[str, Any] = {"command": command if detach or not command else [], "remove_on_stop": remove or None}

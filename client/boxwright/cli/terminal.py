@@ -67,7 +67,8 @@ def join(execution: "Execution", *, interactive: bool, has_terminal: bool, owned
     if failures:
         raise failures[0]
     if result.timed_out:
-        warn("the command timed out")
+        waiting = f" waiting for input at {result.prompt.text!r}" if result.prompt else ""
+        warn("the command was stuck" if result.stuck else f"the command timed out{waiting}")
         return TIMED_OUT
     return result.exit_code or (0 if complete else FAILED)
 

@@ -1,4 +1,4 @@
-"""The API key that `boxwright env` prints. It stands for a ServiceAccount that may edit the namespace `default`."""
+"""The API key that `boxwright env` prints. It stands for a ServiceAccount that may edit and approve in `default`."""
 
 import json
 
@@ -25,7 +25,8 @@ def ensure_api_key(home: Home, api: AdminApi, urls: TunnelUrls) -> None:
     """A key that has been revoked is replaced."""
     metadata = {"name": NAME, "namespace": NAMESPACE}
     account = api.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
-    for role in ("boxwright-edit", "edit"):  # The first is part of the second, but only some time after a first start.
+    # The first is part of the second, but only some time after a first start.
+    for role in ("boxwright-edit", "edit", "boxwright-approve"):
         binding = {
             "metadata": metadata | {"name": f"{NAME}-{role}"},
             "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role},

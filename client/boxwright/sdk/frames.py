@@ -8,7 +8,7 @@ from boxwright.api.errors import ErrorResponse
 from boxwright.api.executions import ExecutionInfo
 from boxwright.api.streams import HEADER, End, Frame, Gap
 from boxwright.sdk.errors import from_wire
-from boxwright.sdk.results import ExecResult, Output, Stream
+from boxwright.sdk.results import AgentResult, ExecResult, Output, Stream
 
 _STREAMS: dict[int, Stream] = {Frame.STDOUT: "stdout", Frame.STDERR: "stderr"}
 
@@ -105,4 +105,21 @@ class Collector:
             stdout_bytes=self._stdout.getvalue(),
             stderr_bytes=self._stderr.getvalue(),
             lost=self._lost,
+            stuck=ended.stuck,
+            prompt=ended.prompt,
+        )
+
+    def agent_result(self, info: ExecutionInfo, offset: int) -> AgentResult:
+        """For a command that has ended or waits for input."""
+        result = self.result(info)
+        return AgentResult(
+            status="stuck" if info.stuck else "waiting" if info.status == "running" else info.status,
+            exit_code=info.exit_code,
+            stdout=result.stdout,
+            stderr=result.stderr,
+            lost=result.lost,
+            duration=result.duration,
+            prompt=info.prompt,
+            execution_id=info.execution_id,
+            offset=offset,
         )

@@ -4,9 +4,13 @@ import codecs
 import shlex
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from boxwright.sdk.errors import CommandFailedError
+
+if TYPE_CHECKING:
+    from boxwright.api.prompts import Prompt
+    from boxwright.sdk.non_interactive import Suggestion
 
 MEMORY_LIMIT = 256 << 20  # The most that one call gathers from a box, unless told otherwise.
 _SKIPPED_LIMIT = 1000
@@ -48,6 +52,10 @@ class ExecResult:
     stderr_bytes: bytes
     lost: int
     """Bytes of output that are missing here: past `max_output`, or dropped by the box while nobody read."""
+    stuck: bool = False
+    """Whether it timed out by `stuck_after`."""
+    prompt: "Prompt | None" = None
+    """What it was waiting to be told when it timed out."""
 
     @cached_property
     def stdout(self) -> str:
@@ -63,7 +71,8 @@ class ExecResult:
             return self
         code, what = "command_failed", f"exited with code {self.exit_code}"
         if self.timed_out:
-            code, what = "command_timed_out", "timed out"
+            code, what = "command_timed_out", "was stuck" if self.stuck else "timed out"
+            what += f" waiting for input at {self.prompt.text!r}" if self.prompt else ""
         elif not self.exit_code:
             code, what = "output_lost", f"lost {self.lost} bytes of output"
         complaint = self.stderr_bytes[-1000:].decode(errors="replace").strip()
@@ -74,8 +83,34 @@ class ExecResult:
 
     def __repr__(self) -> str:
         shown = {"exit_code": self.exit_code, "stdout": self.stdout_bytes[:200], "stderr": self.stderr_bytes[:200]}
-        shown |= {name: value for name in ("signal", "timed_out", "lost") if (value := getattr(self, name))}
+        unusual = "signal", "timed_out", "stuck", "prompt", "lost"
+        shown |= {name: value for name in unusual if (value := getattr(self, name))}
         return f"ExecResult({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+
+@dataclass(frozen=True)
+class AgentResult:
+    status: Literal["completed", "waiting", "stuck", "timed_out", "killed"]
+    """Only a command that is `waiting` still runs."""
+    exit_code: int | None
+    stdout: str = field(repr=False)
+    """Since the last answer, and of the last attempt. So is `stderr`."""
+    stderr: str = field(repr=False)
+    lost: int
+    duration: float
+    """Of the last attempt. While it is waiting, 0."""
+    prompt: "Prompt | None"
+    execution_id: str
+    offset: int
+    """Where its output goes on, for `answer` or `attach`."""
+    attempts: int = 1
+    non_interactive: "Suggestion | None" = None
+    """With a prompt, a form of the command that would not have asked, if one is known."""
+
+    @property
+    def failed(self) -> bool:
+        """Whether it went wrong by itself. One that waits has not, nor has one that someone killed."""
+        return self.status in ("stuck", "timed_out") or (self.status == "completed" and self.exit_code != 0)
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pydantic import Field
 from boxwright.api import limits
 from boxwright.api.base import GuestPath, Input, Output, Seconds
 from boxwright.api.languages import Language
+from boxwright.api.prompts import Prompt
 
 MAIN = "main"  # The main process's execution id.
 
@@ -25,6 +26,10 @@ class Exec(Input):
     working_dir: str | None = None
     user: str | None = None
     timeout_seconds: Timeout | None = Field(None, description="Then it is killed, with all that it started.")
+    stuck_after_seconds: Annotated[Timeout, Field(ge=0.1)] | None = Field(
+        None, description="It also times out once it has been silent and idle this long, unless it waits for input."
+    )
+    until_prompt: bool = Field(False, description="With frames: end the window once the command waits for input.")
     stdin: bool = Field(False, description="Hold stdin open for writes. A terminal's always is.")
     tty: bool = False
     cols: Side = 80
@@ -48,6 +53,10 @@ class ExecutionInfo(Output):
     is_main_session: bool
     restarts: int
     output_size: int = Field(description="Bytes of stdout and stderr so far.")
+    stuck: bool = Field(False, description="Whether it timed out by `stuck_after_seconds`.")
+    prompt: Prompt | None = Field(
+        None, description="Set if it waits for input, or did when it timed out. A window needs `until_prompt` for this."
+    )
 
 
 class ListExecutions(Input):
@@ -60,12 +69,14 @@ class ExecutionList(Output):
 
 class GetExecution(Input):
     wait: Seconds = Field(0, description="Seconds to wait for its end. If they run out, it is still `running`.")
+    until_prompt: bool = Field(False, description="Also end the wait once the command waits for input.")
 
 
 class ReadOutput(Input):
     offset: Offset = Field(0, description="Counts the bytes of both streams, and of gaps.")
     reader: Id | None = Field(None, description="A name of the client's choice. Output is held until it is read.")
     follow: bool = Field(True, description="Wait for output that is yet to come.")
+    until_prompt: bool = Field(False, description="End the window once the command waits for input.")
     heard_ago: Elapsed | None = Field(
         None, description="Seconds since the last answer. A process that has taken the id over since then is refused."
     )

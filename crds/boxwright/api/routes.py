@@ -3,7 +3,20 @@
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from boxwright.api import boxes, cells, executions, files, images, server, snapshots, ssh, tools, tunnels, volumes
+from boxwright.api import (
+    approvals,
+    boxes,
+    cells,
+    executions,
+    files,
+    images,
+    server,
+    snapshots,
+    ssh,
+    tools,
+    tunnels,
+    volumes,
+)
 from boxwright.api.base import Input, Output, Page, Wait
 from boxwright.api.streams import BYTES, FRAMES, JSON, LINES, TAR
 
@@ -41,6 +54,7 @@ _EXECUTION = _BOX + "/executions/{execution}"
 _CONTEXTS = f"{_BOX}/contexts"
 _FILES = f"{_BOX}/files"
 _SNAPSHOT = _SPACE + "/snapshots/{snapshot}"
+_APPROVAL = _SPACE + "/approvals/{approval}"
 _VOLUMES = f"{_SPACE}/volumes"
 _VOLUME = _VOLUMES + "/{volume}"
 _IMAGES = f"{_SPACE}/images"
@@ -167,6 +181,21 @@ DELETE_CONTEXT = _add(Route(
 RUN = _add(Route(
     "run", "POST", f"{_SPACE}/runs", "Run a program in a box of its own, which is then deleted.",
     query=Wait, body=executions.Run, answer=executions.RunResult, repeatable=False))
+
+REQUEST_APPROVAL = _add(Route(
+    "requestApproval", "POST", f"{_BOX}/approvals", "Hold a command or code until someone approves it.",
+    body=approvals.RequestApproval, answer=approvals.ApprovalInfo, status=201, repeatable=False))
+LIST_APPROVALS = _add(Route(
+    "listApprovals", "GET", f"{_SPACE}/approvals", "List approvals.",
+    query=approvals.ListApprovals, answer=approvals.ApprovalList))
+GET_APPROVAL = _add(Route(
+    "getApproval", "GET", _APPROVAL, "Get an approval, or wait for its end.",
+    query=approvals.GetApproval, answer=approvals.ApprovalInfo))
+DECIDE_APPROVAL = _add(Route(
+    "decideApproval", "POST", f"{_APPROVAL}/decision", "Approve or reject what is held.",
+    body=approvals.Decide, answer=approvals.ApprovalInfo))
+DELETE_APPROVAL = _add(Route(
+    "removeApproval", "DELETE", _APPROVAL, "Withdraw an approval. What has started carries on.", status=204))
 
 CONNECT_PORT = _add(Route(
     "connectPort", "GET", f"{_BOX}/ports/connect", "Open a WebSocket to a TCP or UDP port of the box.",

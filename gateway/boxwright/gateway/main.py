@@ -19,6 +19,8 @@ from boxwright.crds.settings import Settings, SettingsError
 from boxwright.gateway.access.authentication import Authenticator
 from boxwright.gateway.access.authorization import Authorizer
 from boxwright.gateway.access.gate import Gate
+from boxwright.gateway.approvals.reconciler import ApprovalReconciler
+from boxwright.gateway.approvals.service import Approvals
 from boxwright.gateway.boxes.directory import Directory
 from boxwright.gateway.boxes.guests import Guests
 from boxwright.gateway.boxes.ports import Ports
@@ -78,6 +80,7 @@ async def serve(settings: Settings, token_file: Path) -> None:
             signer=signer,
             directory=directory,
             boxes=boxes,
+            approvals=Approvals(cluster, directory),
             transitions=Transitions(boxes, snapshots, directory, guests),
             snapshots=snapshots,
             secrets=NamedSecrets(cluster),
@@ -109,6 +112,7 @@ async def serve(settings: Settings, token_file: Path) -> None:
             tasks.create_task(tunnels.table.run())
             await tunnels.table.synced.wait()
             tasks.create_task(services.ssh.run())
+            tasks.create_task(ApprovalReconciler(cluster, directory, guests).run())
             gc.freeze()  # Spares each full collection a walk through every module.
             await listen(app, cluster, settings, ready)
 

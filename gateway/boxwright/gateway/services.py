@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from boxwright.gateway.access.gate import Gate
+from boxwright.gateway.approvals.service import Approvals
 from boxwright.gateway.boxes.directory import Directory
 from boxwright.gateway.boxes.service import Boxes
 from boxwright.gateway.boxes.transitions import Transitions
@@ -24,6 +25,7 @@ class Services:
     signer: Signer
     directory: Directory
     boxes: Boxes
+    approvals: Approvals
     transitions: Transitions
     snapshots: Snapshots
     snapshot_files: SnapshotFiles

@@ -2,17 +2,19 @@
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal, overload
+from typing import Literal, overload
 
 from boxwright.api import routes
 from boxwright.api.boxes import Metrics
 from boxwright.api.executions import MAIN, ExecutionInfo, ExecutionList
 from boxwright.api.languages import Language
 from boxwright.api.streams import FRAMES
+from boxwright.sdk.aio.agent_exec import AsyncAgentExec
 from boxwright.sdk.aio.agents import AsyncAgents
+from boxwright.sdk.aio.approvals import AsyncHolding
 from boxwright.sdk.aio.browser import AsyncBrowser
 from boxwright.sdk.aio.desktop import AsyncDesktop
-from boxwright.sdk.aio.execution import AsyncExecution, new_id
+from boxwright.sdk.aio.execution import AsyncExecution, describe_command, new_id
 from boxwright.sdk.aio.files import AsyncFiles
 from boxwright.sdk.aio.git import AsyncGit
 from boxwright.sdk.aio.interpreter import AsyncInterpreter
@@ -30,7 +32,7 @@ _NPM = "npm", "install", "--no-audit", "--no-fund"
 _INSTALLERS = {"python": ("python3", "-m", "pip", "install", "--no-input"), "javascript": _NPM, "typescript": _NPM}
 
 
-class AsyncBoxRef(AsyncPorts, AsyncInterpreter):
+class AsyncBoxRef(AsyncPorts, AsyncInterpreter, AsyncAgentExec, AsyncHolding):
     """A box of which only the name or id is known. That is enough for commands and files."""
 
     def __init__(self, session: AsyncSession, address: str) -> None:
@@ -53,6 +55,7 @@ class AsyncBoxRef(AsyncPorts, AsyncInterpreter):
         user: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        stuck_after: float | None = None,
         stdin: str | bytes | None = None,
         tty: bool | tuple[int, int] = False,
         max_output: int = MEMORY_LIMIT,
@@ -68,6 +71,7 @@ class AsyncBoxRef(AsyncPorts, AsyncInterpreter):
         user: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        stuck_after: float | None = None,
         stdin: str | bytes | bool | None = None,
         tty: bool | tuple[int, int] = False,
         max_output: int = MEMORY_LIMIT,
@@ -82,6 +86,7 @@ class AsyncBoxRef(AsyncPorts, AsyncInterpreter):
         user: str | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        stuck_after: float | None = None,
         stdin: str | bytes | bool | None = None,
         tty: bool | tuple[int, int] = False,
         max_output: int = MEMORY_LIMIT,
@@ -89,22 +94,16 @@ class AsyncBoxRef(AsyncPorts, AsyncInterpreter):
     ) -> ExecResult | AsyncExecution:
         """Run a program with its arguments, or a string in a shell. A command that fails returns its result.
 
-        `timeout` kills it with all that it started. `stdin` is its whole input, or True to hold that open for `write`.
+        `timeout` kills it with all that it started, and so does being silent and idle for `stuck_after` seconds.
+        `stdin` is its whole input, or True to hold that open for `write`.
         `tty` gives it a terminal, of this many columns and rows. If the caller is interrupted, the command is killed.
         """
         if stdin is True and not background:
             raise InvalidArgumentError("stdin=True needs background=True, or nothing could write", operation="exec")
         id, reader = new_id(), new_id()
         given = None if stdin is None or isinstance(stdin, bool) else as_bytes(stdin, "exec")
-        body = _describe(command, tty) | {
-            "execution_id": id,
-            "reader": reader,
-            "working_dir": cwd,
-            "user": user,
-            "env": None if env is None else dict(env),
-            "timeout_seconds": timeout,
-            "stdin": stdin is True or given is not None,
-        }
+        body = describe_command(command, tty, cwd=cwd, user=user, env=env, timeout=timeout, stuck_after=stuck_after)
+        body |= {"execution_id": id, "reader": reader, "stdin": stdin is True or given is not None}
         start = Request(routes.EXEC, self._parts, body=body, resend=Resend.ALWAYS, dated=True)
         in_one_request = not background and given is None
         if in_one_request:
@@ -171,12 +170,3 @@ class AsyncBoxRef(AsyncPorts, AsyncInterpreter):
 
     async def _abandon(self, execution: AsyncExecution) -> None:
         await self._session.try_once(Request(routes.KILL_EXECUTION, {**self._parts, "execution": execution.id}))
-
-
-def _describe(command: str | Sequence[str], tty: bool | tuple[int, int]) -> dict[str, Any]:
-    if not command:
-        raise InvalidArgumentError("the command is empty", operation="exec")
-    shell = isinstance(command, str)
-    fields = {"command": command, "shell": True} if shell else {"command": command[0], "args": list(command[1:])}
-    size = dict(zip(("cols", "rows"), tty, strict=True)) if isinstance(tty, tuple) else {}
-    return {**fields, **size, "tty": bool(tty)}

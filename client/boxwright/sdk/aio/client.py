@@ -7,6 +7,7 @@ from boxwright.api import routes
 from boxwright.api.executions import RunResult
 from boxwright.api.languages import Language
 from boxwright.api.server import Principal, ServerConfig
+from boxwright.sdk.aio.approvals import AsyncApprovals
 from boxwright.sdk.aio.boxes import AsyncBoxes
 from boxwright.sdk.aio.images import AsyncImages, AsyncRegistries
 from boxwright.sdk.aio.keys import AsyncKeys
@@ -39,6 +40,7 @@ class AsyncClient:
         self.settings = settings
         self._session = AsyncSession(settings)
         self.boxes = AsyncBoxes(self._session)
+        self.approvals = AsyncApprovals(self._session)
         self.volumes = AsyncVolumes(self._session)
         self.snapshots = AsyncSnapshots(self._session)
         self.images = AsyncImages(self._session)

@@ -19,7 +19,10 @@ _NEVER = Deadline(None)
 
 
 class AsyncReader:
-    """With a `name`, the box holds output for it. `opening` is sent in place of the first read."""
+    """With a `name`, the box holds output for it. `opening` is sent in place of the first read.
+
+    With `until_prompt`, it has also `ended` once the command waits for input.
+    """
 
     def __init__(
         self,
@@ -31,6 +34,7 @@ class AsyncReader:
         offset: int = 0,
         follow: bool = True,
         opening: Request | None = None,
+        until_prompt: bool = False,
     ) -> None:
         self.name = name
         self.ended: ExecutionInfo | None = None
@@ -39,6 +43,7 @@ class AsyncReader:
         self._parts = parts
         self._follow = follow
         self._opening = opening
+        self._until_prompt = until_prompt
         self._decoder = Decoder(offset)
         self._asked_at = time.monotonic()
         self._heard_at: float | None = None
@@ -69,7 +74,7 @@ class AsyncReader:
                     await self._session.pause_or_raise(request, error, back_off)
             else:
                 back_off.reset()
-            if decoder.end and decoder.end.done:
+            if decoder.end and (decoder.end.done or self._is_at_prompt(decoder.end.execution)):
                 self.ended = decoder.end.execution
             elif deadline.passed:
                 raise WaitTimeoutError(f"the wait of {deadline.seconds:g} s ran out", operation=request.operation)
@@ -89,9 +94,14 @@ class AsyncReader:
                 yield piece
                 caller_busy = False
 
+    def _is_at_prompt(self, execution: ExecutionInfo) -> bool:
+        return self._until_prompt and execution.status == "running" and execution.prompt is not None
+
     def _read(self, follow: bool) -> Request:
         self._asked_at = time.monotonic()
         query: dict[str, object] = {"offset": self.offset, "reader": self.name, "follow": follow}
+        if self._until_prompt:
+            query["until_prompt"] = True
         if self._heard_at and self._parts.get("execution", MAIN) == MAIN:  # Each start has a new process of that id.
             query["heard_ago"] = self._asked_at - self._heard_at
         return Request(self._route, self._parts, query)

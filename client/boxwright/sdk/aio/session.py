@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from boxwright.api import routes
+from boxwright.api.approvals import ApprovalList
 from boxwright.api.boxes import BoxList
 from boxwright.api.credentials import TICKET_SECONDS
 from boxwright.api.errors import ErrorResponse
@@ -22,7 +23,7 @@ from boxwright.sdk.requests import BackOff, M, Request, refusal
 from boxwright.sdk.settings import Settings
 from boxwright.sdk.transport.asynchronous import Connections, Lock, sleep
 
-Page = TypeVar("Page", BoxList, ImageList, SnapshotList, VolumeList)
+Page = TypeVar("Page", ApprovalList, BoxList, ImageList, SnapshotList, VolumeList)
 Content = bytes | Callable[[], AsyncIterable[bytes]]  # A function is called once for each attempt.
 
 SILENCE_SECONDS = 4 * KEEPALIVE_SECONDS  # After this, a stream that should have keep-alives counts as broken.

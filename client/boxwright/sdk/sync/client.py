@@ -11,6 +11,7 @@ from boxwright.api.server import Principal, ServerConfig
 from boxwright.sdk.requests import WAIT_SECONDS, Request
 from boxwright.sdk.settings import LocalPath, Settings
 from boxwright.sdk.specs import spec_from, without_nulls
+from boxwright.sdk.sync.approvals import Approvals
 from boxwright.sdk.sync.boxes import Boxes
 from boxwright.sdk.sync.images import Images, Registries
 from boxwright.sdk.sync.keys import Keys
@@ -40,6 +41,7 @@ class Client:
         self.settings = settings
         self._session = Session(settings)
         self.boxes = Boxes(self._session)
+        self.approvals = Approvals(self._session)
         self.volumes = Volumes(self._session)
         self.snapshots = Snapshots(self._session)
         self.images = Images(self._session)

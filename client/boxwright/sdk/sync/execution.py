@@ -3,12 +3,14 @@
 
 import re
 import secrets
-from collections.abc import Generator
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
+from typing import Any
 
 from boxwright.api import routes
 from boxwright.api.executions import ExecutionInfo
-from boxwright.sdk.errors import OutputNotSeenError
+from boxwright.api.prompts import Prompt
+from boxwright.sdk.errors import InvalidArgumentError, OutputNotSeenError, WaitTimeoutError
 from boxwright.sdk.frames import Collector
 from boxwright.sdk.requests import Deadline, Request, Resend, as_bytes
 from boxwright.sdk.results import MEMORY_LIMIT, ExecResult, Output
@@ -17,6 +19,7 @@ from boxwright.sdk.sync.session import Session
 from boxwright.sdk.transport.blocking import Lock
 
 _MATCH_REACH = 16 << 10  # How many characters a pattern can look back over.
+_TURN_SECONDS = 30  # Of one silent request.
 
 
 class Execution:
@@ -87,6 +90,19 @@ class Execution:
         message = f"the command exited with code {reader.ended.exit_code} and never printed {pattern!r}"
         raise OutputNotSeenError(message, operation="waitForOutput")
 
+    def wait_for_prompt(self, timeout: float | None = 60) -> Prompt | None:
+        """Wait until the command waits for input. None if it ends first. No output is used up."""
+        deadline = Deadline(timeout)
+        while True:
+            query = {"wait": deadline.remaining(_TURN_SECONDS), "until_prompt": True}
+            info = self._session.get(Request(routes.GET_EXECUTION, self._parts, query), ExecutionInfo)
+            if info.status != "running":
+                return None
+            if info.prompt:
+                return info.prompt
+            if deadline.passed:
+                raise WaitTimeoutError(f"the command asked for no input in {timeout:g} s", operation="waitForPrompt")
+
     def info(self) -> ExecutionInfo:
         return self._session.get(Request(routes.GET_EXECUTION, self._parts), ExecutionInfo)
 
@@ -124,3 +140,30 @@ class Execution:
 
 def new_id() -> str:
     return secrets.token_hex(10)
+
+
+def describe_command(
+    command: str | Sequence[str],
+    tty: bool | tuple[int, int],
+    *,
+    cwd: str | None,
+    user: str | None,
+    env: Mapping[str, str] | None,
+    timeout: float | None,
+    stuck_after: float | None,
+) -> dict[str, Any]:
+    if not command:
+        raise InvalidArgumentError("the command is empty", operation="exec")
+    shell = isinstance(command, str)
+    fields = {"command": command, "shell": True} if shell else {"command": command[0], "args": list(command[1:])}
+    size = dict(zip(("cols", "rows"), tty, strict=True)) if isinstance(tty, tuple) else {}
+    return {
+        **fields,
+        **size,
+        "tty": bool(tty),
+        "working_dir": cwd,
+        "user": user,
+        "env": None if env is None else dict(env),
+        "timeout_seconds": timeout,
+        "stuck_after_seconds": stuck_after,
+    }

@@ -21,7 +21,10 @@ _NEVER = Deadline(None)
 
 
 class Reader:
-    """With a `name`, the box holds output for it. `opening` is sent in place of the first read."""
+    """With a `name`, the box holds output for it. `opening` is sent in place of the first read.
+
+    With `until_prompt`, it has also `ended` once the command waits for input.
+    """
 
     def __init__(
         self,
@@ -33,6 +36,7 @@ class Reader:
         offset: int = 0,
         follow: bool = True,
         opening: Request | None = None,
+        until_prompt: bool = False,
     ) -> None:
         self.name = name
         self.ended: ExecutionInfo | None = None
@@ -41,6 +45,7 @@ class Reader:
         self._parts = parts
         self._follow = follow
         self._opening = opening
+        self._until_prompt = until_prompt
         self._decoder = Decoder(offset)
         self._asked_at = time.monotonic()
         self._heard_at: float | None = None
@@ -71,7 +76,7 @@ class Reader:
                     self._session.pause_or_raise(request, error, back_off)
             else:
                 back_off.reset()
-            if decoder.end and decoder.end.done:
+            if decoder.end and (decoder.end.done or self._is_at_prompt(decoder.end.execution)):
                 self.ended = decoder.end.execution
             elif deadline.passed:
                 raise WaitTimeoutError(f"the wait of {deadline.seconds:g} s ran out", operation=request.operation)
@@ -91,9 +96,14 @@ class Reader:
                 yield piece
                 caller_busy = False
 
+    def _is_at_prompt(self, execution: ExecutionInfo) -> bool:
+        return self._until_prompt and execution.status == "running" and execution.prompt is not None
+
     def _read(self, follow: bool) -> Request:
         self._asked_at = time.monotonic()
         query: dict[str, object] = {"offset": self.offset, "reader": self.name, "follow": follow}
+        if self._until_prompt:
+            query["until_prompt"] = True
         if self._heard_at and self._parts.get("execution", MAIN) == MAIN:  # Each start has a new process of that id.
             query["heard_ago"] = self._asked_at - self._heard_at
         return Request(self._route, self._parts, query)

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from boxwright.api import routes
+from boxwright.api.approvals import ApprovalList
 from boxwright.api.boxes import BoxList
 from boxwright.api.credentials import TICKET_SECONDS
 from boxwright.api.errors import ErrorResponse
@@ -23,7 +24,7 @@ from boxwright.sdk.sync.exchange import Answer, exchange
 from boxwright.sdk.sync.kubernetes import log_in
 from boxwright.sdk.transport.blocking import Connections, Lock, sleep
 
-Page = TypeVar("Page", BoxList, ImageList, SnapshotList, VolumeList)
+Page = TypeVar("Page", ApprovalList, BoxList, ImageList, SnapshotList, VolumeList)
 Content = bytes | Callable[[], Iterable[bytes]]  # A function is called once for each attempt.
 
 SILENCE_SECONDS = 4 * KEEPALIVE_SECONDS  # After this, a stream that should have keep-alives counts as broken.

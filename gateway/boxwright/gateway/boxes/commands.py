@@ -5,6 +5,7 @@ from collections import deque
 from contextlib import aclosing
 
 from boxwright.api.executions import MAIN, Exec, ExecutionInfo
+from boxwright.api.prompts import recognise
 from boxwright.gateway.boxes.guests import Guest
 from boxwright.gateway.failures import text
 from boxwright.protocol import messages
@@ -24,6 +25,7 @@ def start_of(wanted: Exec) -> messages.Start:
         user=wanted.user or None,
         working_dir=wanted.working_dir,
         timeout=wanted.timeout_seconds,
+        stuck_after=wanted.stuck_after_seconds,
         stdin=wanted.stdin,
         terminal=messages.Terminal(columns=wanted.cols, rows=wanted.rows) if wanted.tty else None,
         reader=wanted.reader or "",
@@ -32,7 +34,7 @@ def start_of(wanted: Exec) -> messages.Start:
 
 
 def describe(process: messages.ProcessInfo) -> ExecutionInfo:
-    ending = process.exit
+    ending, prompt = process.exit, process.prompt
     signal = ending.signal if ending else None
     return ExecutionInfo(
         execution_id=text(process.id),
@@ -54,11 +56,13 @@ def describe(process: messages.ProcessInfo) -> ExecutionInfo:
         is_main_session=process.id == MAIN,
         restarts=process.restarts,
         output_size=process.output_size,
+        stuck=bool(ending and ending.stuck),
+        prompt=recognise(text(prompt.output[-messages.PROMPT_SIZE :]), hidden=prompt.hidden) if prompt else None,
     )
 
 
-async def find(guest: Guest, execution: str) -> messages.ProcessInfo:
-    return (await guest.call(messages.Wait(id=execution, after=-1))).process
+async def find(guest: Guest, execution: str, *, prompts: bool = False) -> messages.ProcessInfo:
+    return (await guest.call(messages.Wait(id=execution, after=-1, prompts=prompts))).process
 
 
 async def tail_offset(guest: Guest, execution: str, lines: int) -> int:

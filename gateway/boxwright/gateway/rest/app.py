@@ -15,6 +15,7 @@ from boxwright.gateway.access.gate import Caller
 from boxwright.gateway.auditing import Actor, acting_as
 from boxwright.gateway.failures import explain, text
 from boxwright.gateway.rest import (
+    approvals,
     boxes,
     cells,
     executions,
@@ -34,6 +35,7 @@ from boxwright.monitoring.metrics import SECONDS
 # These modules fill HANDLERS.
 __all__ = [
     "add_rest_api",
+    "approvals",
     "boxes",
     "cells",
     "executions",

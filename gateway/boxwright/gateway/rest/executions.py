@@ -23,10 +23,11 @@ _KEEPALIVE = frame(Frame.KEEPALIVE)
 @handles(routes.EXEC)
 async def execute(call: Call) -> api.ExecutionInfo | web.StreamResponse:
     guest = await call.guest()
-    start = commands.start_of(await call.body(api.Exec))
+    start = commands.start_of(wanted := await call.body(api.Exec))
     start.resent_after = call.aged(start.resent_after)
     if FRAMES in call.request.headers.get(hdrs.ACCEPT, ""):
-        return await send_window(call, guest, messages.Read(id=start.id, reader=start.reader, start=start))
+        read = messages.Read(id=start.id, reader=start.reader, start=start, prompts=wanted.until_prompt)
+        return await send_window(call, guest, read)
     return commands.describe(await guest.call(start))
 
 
@@ -59,7 +60,7 @@ async def write_stdin(call: Call) -> api.StdinWritten:
 @handles(routes.LIST_EXECUTIONS)
 async def list_executions(call: Call) -> api.ExecutionList:
     everything, guest = call.query(api.ListExecutions).all, await call.guest()
-    processes = (await guest.call(messages.ListProcesses())).processes
+    processes = (await guest.call(messages.ListProcesses(prompts=True))).processes
     return api.ExecutionList(
         executions=[commands.describe(each) for each in processes if everything or not each.finished]
     )
@@ -67,14 +68,15 @@ async def list_executions(call: Call) -> api.ExecutionList:
 
 @handles(routes.GET_EXECUTION)
 async def get_execution(call: Call) -> api.ExecutionInfo:
-    wait, guest, execution = call.query(api.GetExecution).wait, await call.guest(), call.parts["execution"]
+    query, guest, execution = call.query(api.GetExecution), await call.guest(), call.parts["execution"]
     try:
-        if wait:
-            return commands.describe((await guest.call(messages.Wait(id=execution), seconds=wait)).process)
+        if query.wait:
+            request = messages.Wait(id=execution, prompts=query.until_prompt)
+            return commands.describe((await guest.call(request, seconds=query.wait)).process)
     except ApiError as error:
         if error.reason is not Reason.TIMEOUT:
             raise
-    return commands.describe(await commands.find(guest, execution))
+    return commands.describe(await commands.find(guest, execution, prompts=True))
 
 
 @handles(routes.KILL_EXECUTION)
@@ -109,7 +111,9 @@ async def wait_for_port(call: Call) -> None:
 
 def _read(call: Call, execution: str, offset: int, query: api.ReadOutput) -> messages.Read:
     reader, heard_ago = query.reader or "", call.aged(query.heard_ago)
-    return messages.Read(id=execution, offset=offset, reader=reader, follow=query.follow, heard_ago=heard_ago)
+    return messages.Read(
+        id=execution, offset=offset, reader=reader, follow=query.follow, heard_ago=heard_ago, prompts=query.until_prompt
+    )
 
 
 async def send_window(call: Call, guest: Guest, read: messages.Read) -> web.StreamResponse:

@@ -7,7 +7,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [boxwright.dev]
-    resources: [boxes, snapshots, volumes, images, registrylogins, tunnels, webhooks]
+    resources: [boxes, snapshots, volumes, images, registrylogins, tunnels, webhooks, approvals]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -19,7 +19,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-admin: "true"
 rules:
   - apiGroups: [boxwright.dev]
-    resources: [boxes, snapshots, volumes, images, registrylogins, tunnels, webhooks, apikeys]
+    resources: [boxes, snapshots, volumes, images, registrylogins, tunnels, webhooks, approvals, apikeys]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [boxwright.dev]
     resources: [boxes/exec, snapshots/restore]

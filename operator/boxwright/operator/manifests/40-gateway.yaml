@@ -11,11 +11,15 @@ metadata:
   name: boxwright-gateway
 rules:
   - apiGroups: [boxwright.dev]
-    resources: [boxes, snapshots, volumes, images, registrylogins, tunnels, apikeys]
+    resources: [boxes, snapshots, volumes, images, registrylogins, tunnels, approvals, apikeys]
     verbs: [get, list, watch]
   # To say that it cannot listen on a published port.
   - apiGroups: [boxwright.dev]
     resources: [tunnels/status]
+    verbs: [patch]
+  # It runs what has been approved.
+  - apiGroups: [boxwright.dev]
+    resources: [approvals/status]
     verbs: [patch]
   # To see that a key's account still exists.
   - apiGroups: [""]
@@ -97,7 +101,7 @@ metadata:
   name: boxwright-caller
 rules:
   - apiGroups: [boxwright.dev]
-    resources: [boxes, snapshots, volumes, images, registrylogins, tunnels]
+    resources: [boxes, snapshots, volumes, images, registrylogins, tunnels, approvals]
     verbs: [create, patch, delete]
   # Registry passwords, named secrets and what a box is given inline, and by the policy below nothing else.
   - apiGroups: [""]

@@ -1,0 +1,1 @@
+"""Commands and code that are held until a person approves."""
