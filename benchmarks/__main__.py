@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import copies, measurements, report
 from benchmarks.clients import measure_clients
 from benchmarks.contenders.boxwright import Boxwright
+from benchmarks.creates import write_unseen_images
 from benchmarks.network import small_internet
 from benchmarks.saves import measure_saves
 from tests.support.images import Image, busybox, write_layout
@@ -19,7 +20,7 @@ CONTENDERS = {
     "microsandbox": "benchmarks.contenders.microsandbox:Microsandbox",
     "boxwright": "benchmarks.contenders.boxwright:Boxwright",
 }
-GROUPS = ["create", "spare", "traffic", "network", "fork", "save", "clients"]
+GROUPS = ["create", "spare", "unseen", "burst", "traffic", "network", "fork", "save", "clients"]
 
 
 def positive(text: str) -> int:
@@ -71,6 +72,8 @@ def main() -> None:
     with small_internet(), tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         Path(scratch).chmod(0o711)  # VMMs run as other users.
         image = Image([busybox()], env=["PATH=/bin"], cmd=["sleep", "infinity"])
+        if "unseen" in arguments.rows:
+            write_unseen_images(Path(scratch), image)
         places = Path(scratch), write_layout(Path(scratch, "image"), image).folder
         figures = asyncio.run(copies.measure(*places) if arguments.copies else compare(arguments, *places))
     report.show(figures)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.contenders import Contender, Create
+from benchmarks.creates import measure_bursts, measure_unseen
 from benchmarks.forks import measure_forks
 from benchmarks.network import measure_network
 from benchmarks.timing import PAUSE_SECONDS, expect, timed
@@ -64,6 +65,10 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
         await time_creates(contender.create_and_run, WARM_UP_BOXES, warm=True)
         rows["Warm spare to first command, ms"] = await time_creates(contender.create_and_run, count, warm=True)
         await contender.drop_spares()
+    if "unseen" in groups:
+        rows |= await measure_unseen(contender, boxes)
+    if "burst" in groups:
+        rows |= await measure_bursts(contender, boxes)
     for box in boxes:
         await contender.remove(box)
     if "fork" in groups and contender.can_fork:

@@ -1,5 +1,6 @@
 """One adapter a product. All get the same image and size, and otherwise keep their defaults."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -14,6 +15,11 @@ PUBLISHED = ("127.0.0.1", 18000)  # Free, since the benchmark has a network to i
 
 Box = TypeVar("Box")
 Create = Callable[[str, list[str]], Awaitable[tuple[Box, str]]]
+
+
+def unseen_layouts(layout: Path) -> dict[str, Path]:
+    """By image name. They lie beside the usual one, and each is for one first box."""
+    return {f"{IMAGE}-{folder.name}": folder for folder in sorted(layout.parent.glob("unseen-*"))}
 
 
 class PeerFailedError(Exception):
@@ -38,6 +44,14 @@ class Contender(ABC, Generic[Box]):
     @abstractmethod
     async def create_and_run(self, name: str, command: list[str]) -> tuple[Box, str]:
         """Create a box, and return it with its first command's output as soon as that has finished."""
+
+    @abstractmethod
+    async def create_from_unseen(self, name: str, image: str, command: list[str]) -> tuple[Box, str]:
+        """The same, from one of the `unseen_layouts`, with whatever the product must do to take it in."""
+
+    async def create_many(self, commands: dict[str, list[str]]) -> list[tuple[Box, str] | BaseException]:
+        """Each `create_and_run`, all at once."""
+        return await asyncio.gather(*(self.create_and_run(*each) for each in commands.items()), return_exceptions=True)
 
     @abstractmethod
     async def create_published(self, name: str) -> tuple[Box, tuple[str, int]]:

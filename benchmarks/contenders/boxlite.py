@@ -3,7 +3,7 @@ from pathlib import Path
 
 import boxlite
 
-from benchmarks.contenders import CPUS, MEMORY_MIB, PUBLISHED, SERVER_PORT, Contender
+from benchmarks.contenders import CPUS, MEMORY_MIB, PUBLISHED, SERVER_PORT, Contender, unseen_layouts
 
 
 class BoxLite(Contender[boxlite.SimpleBox]):
@@ -18,6 +18,10 @@ class BoxLite(Contender[boxlite.SimpleBox]):
 
     async def create_and_run(self, name: str, command: list[str]) -> tuple[boxlite.SimpleBox, str]:
         box = await self._create(name)
+        return box, await self.run(box, command)
+
+    async def create_from_unseen(self, name: str, image: str, command: list[str]) -> tuple[boxlite.SimpleBox, str]:
+        box = await self._create(name, unseen_layouts(self.layout)[image])
         return box, await self.run(box, command)
 
     async def create_published(self, name: str) -> tuple[boxlite.SimpleBox, tuple[str, int]]:
@@ -39,9 +43,14 @@ class BoxLite(Contender[boxlite.SimpleBox]):
         if self._runtime:
             await self._runtime.shutdown()
 
-    async def _create(self, name: str, **options: object) -> boxlite.SimpleBox:
+    async def _create(self, name: str, layout: Path | None = None, **options: object) -> boxlite.SimpleBox:
         box = boxlite.SimpleBox(
-            rootfs_path=str(self.layout), cpus=CPUS, memory_mib=MEMORY_MIB, name=name, runtime=self._runtime, **options
+            rootfs_path=str(layout or self.layout),
+            cpus=CPUS,
+            memory_mib=MEMORY_MIB,
+            name=name,
+            runtime=self._runtime,
+            **options,
         )
         await box.start()
         return box

@@ -8,20 +8,22 @@ from pathlib import Path
 import httpx
 import yaml
 
-from benchmarks.contenders import CPUS, IMAGE, MEMORY_MIB, SERVER_PORT, Contender, Create
+from benchmarks.contenders import CPUS, IMAGE, MEMORY_MIB, SERVER_PORT, Contender, Create, unseen_layouts
 from benchmarks.timing import expect
 from boxwright.api.credentials import API_KEY_VARIABLE, URL_VARIABLE
 from boxwright.crds.resource import API_VERSION
 from boxwright.local.api import Object
 from boxwright.local.cluster import LocalCluster
 from boxwright.local.home import Home, default_cache
-from boxwright.sdk import Box, Client
+from boxwright.sdk import AsyncClient, Box, Client
 from tests.support import metrics
 from tests.test_tunnels.rig import address_of
 
 BOXES = f"/apis/{API_VERSION}/namespaces/default/boxes"
 DEADLINE_SECONDS = 900
 SPEC = {"image": f"{IMAGE}:latest", "resources": {"cpus": CPUS, "memory": f"{MEMORY_MIB}Mi"}}
+# With no idle timeout, or the earlier boxes would pause in the middle of later rows.
+_OPTIONS = {"wait": DEADLINE_SECONDS, "idle_timeout": None, **SPEC}
 
 
 class Boxwright(Contender[str]):
@@ -46,7 +48,7 @@ class Boxwright(Contender[str]):
         node = {"vmm": self.wanted_vmm, "budget": {"cpus": 1000, "memory": "1Ti", "disk": "10Ti"}}
         # Or the node would spend the first minutes unpacking the usual preset, which no row uses.
         images = {
-            "layouts": {IMAGE: str(self.layout)},
+            "layouts": {name: str(path) for name, path in {IMAGE: self.layout, **unseen_layouts(self.layout)}.items()},
             "presets": {} if self.has_usual_presets else {"base": SPEC["image"]},
         }
         home.user_settings.write_text(yaml.safe_dump({**images, "node": node}))
@@ -54,9 +56,10 @@ class Boxwright(Contender[str]):
         self._cleanup.callback(cluster.down)
         plane = cluster.up().control_plane
         self.variables = home.client_variables()
-        sdk = Client(url=self.variables[URL_VARIABLE], api_key=self.variables[API_KEY_VARIABLE], namespace="default")
-        self.client = self._cleanup.enter_context(sdk)
-        self.boxes = sdk.boxes
+        access = {"url": self.variables[URL_VARIABLE], "api_key": self.variables[API_KEY_VARIABLE]}
+        self.client = self._cleanup.enter_context(Client(**access, namespace="default"))
+        self.boxes = self.client.boxes
+        self._concurrent = await self._cleanup.enter_async_context(AsyncClient(**access, namespace="default"))
         self._handles: dict[str, Box] = {}
         # The connection stays open between boxes, as the peers' runtimes do.
         client = httpx.AsyncClient(
@@ -71,6 +74,17 @@ class Boxwright(Contender[str]):
     async def create_and_run(self, name: str, command: list[str]) -> tuple[str, str]:
         self._vmm = self._create(name).info.details.vmm or ""
         return name, await self.run(name, command)
+
+    async def create_from_unseen(self, name: str, image: str, command: list[str]) -> tuple[str, str]:
+        self._create(name, image=f"{image}:latest")
+        return name, await self.run(name, command)
+
+    async def create_many(self, commands: dict[str, list[str]]) -> list[tuple[str, str] | BaseException]:
+        async def create_and_run(name: str, command: list[str]) -> tuple[str, str]:
+            box = await self._concurrent.boxes.create(name, **_OPTIONS)
+            return name, (await box.exec(command)).stdout
+
+        return list(await asyncio.gather(*(create_and_run(*each) for each in commands.items())))
 
     async def create_published(self, name: str) -> tuple[str, tuple[str, int]]:
         box = self._create(name)
@@ -114,9 +128,8 @@ class Boxwright(Contender[str]):
         port = (self.folder / "run/node-1-metrics.port").read_text()
         return int(sum(metrics.values(f"http://127.0.0.1:{port}", metric, **labels)))
 
-    def _create(self, name: str) -> Box:
-        """With no idle timeout, or the earlier boxes would pause in the middle of later rows."""
-        self._handles[name] = self.boxes.create(name, wait=DEADLINE_SECONDS, idle_timeout=None, **SPEC)
+    def _create(self, name: str, **spec: str) -> Box:
+        self._handles[name] = self.boxes.create(name, **_OPTIONS | spec)
         return self._handles[name]
 
     async def _apply_and_wait(self, name: str, command: list[str]) -> tuple[str, str]:

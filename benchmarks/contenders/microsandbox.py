@@ -5,7 +5,16 @@ from pathlib import Path
 
 from microsandbox import Image, PullPolicy, Sandbox
 
-from benchmarks.contenders import CPUS, IMAGE, MEMORY_MIB, PUBLISHED, SERVER_PORT, Contender, PeerFailedError
+from benchmarks.contenders import (
+    CPUS,
+    IMAGE,
+    MEMORY_MIB,
+    PUBLISHED,
+    SERVER_PORT,
+    Contender,
+    PeerFailedError,
+    unseen_layouts,
+)
 
 OPTIONS = {"image": IMAGE, "cpus": CPUS, "memory": MEMORY_MIB, "pull_policy": PullPolicy.NEVER}
 
@@ -20,9 +29,19 @@ class Microsandbox(Contender[Sandbox]):
     async def start(self) -> None:
         os.environ["MSB_HOME"] = str(self.folder)
         await Image.load(shutil.make_archive(str(self.folder / "image"), "tar", self.layout), tag=IMAGE)
+        # It takes no folder, and making the archive is not its work.
+        self._archives = {
+            image: shutil.make_archive(str(self.folder / layout.name), "tar", layout)
+            for image, layout in unseen_layouts(self.layout).items()
+        }
 
     async def create_and_run(self, name: str, command: list[str]) -> tuple[Sandbox, str]:
         box = await Sandbox.create(name, **OPTIONS)
+        return box, await self.run(box, command)
+
+    async def create_from_unseen(self, name: str, image: str, command: list[str]) -> tuple[Sandbox, str]:
+        await Image.load(self._archives[image], tag=image)
+        box = await Sandbox.create(name, **OPTIONS | {"image": image})
         return box, await self.run(box, command)
 
     async def create_published(self, name: str) -> tuple[Sandbox, tuple[str, int]]:

@@ -21,7 +21,7 @@ async def test_an_object_is_created_read_listed_and_deleted(kube, create_box, na
     assert (box.spec.command, box.spec.resources.memory) == ([], 10**9)
     assert await kube.get(Box, "box", namespace) == box
     assert await kube.list(Box, namespace) == [box]
-    assert box.uid in await kube.uids(Box)
+    assert box.uid in await kube.uids(Box, since=int(box.metadata.resource_version))
     with pytest.raises(ConflictError, match="already exists"):
         await create_box()
 

@@ -72,9 +72,10 @@ class Cluster:
         answer = await self.connection.call("GET", path_of(kind, namespace), selectors(fields, labels))
         return [kind.model_validate(item) for item in json.loads(answer)["items"]]
 
-    async def uids(self, kind: type[Resource]) -> set[str]:
-        """Which objects exist in the whole cluster, at a fraction of the cost of listing them."""
-        answer = await self.connection.call("GET", path_of(kind), accept=_METADATA_ONLY)
+    async def uids(self, kind: type[Resource], since: int) -> set[str]:
+        """Which objects exist in the whole cluster, at that resourceVersion or later. The server's cache answers."""
+        query = {"resourceVersion": str(since), "resourceVersionMatch": "NotOlderThan"}
+        answer = await self.connection.call("GET", path_of(kind), query, accept=_METADATA_ONLY)
         return {item["metadata"]["uid"] for item in json.loads(answer)["items"] or []}
 
     async def create(self, obj: R) -> R:

@@ -102,8 +102,11 @@ class Feed:
             await asyncio.sleep(self._watch_seconds)
             for store in self._own:
                 known = list(store)  # before asking, or a newer object would pass for a deleted one
+                if not known:
+                    continue
                 try:
-                    existing = await self._cluster.uids(store.kind)
+                    newest = max(int(obj.metadata.resource_version) for obj in known)
+                    existing = await self._cluster.uids(store.kind, since=newest)
                 except KubeError as error:
                     log.warning("Cannot list the %s: %s", store.kind.plural, error)
                     continue

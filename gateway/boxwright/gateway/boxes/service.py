@@ -198,7 +198,7 @@ class Boxes:
             raise ApiError(Reason.TIMEOUT, f"the box {box.name} is still there after {wait:g} s", box=box.name)
 
     async def _first_settled(self, box: Box, wait: float) -> Box:
-        """For a spare or a fork, the write that says Ready would be much of the wait. So the node is asked directly."""
+        """The write that says Ready would be much of the wait, so the node is asked directly."""
         deadline = time.monotonic() + wait
         box = await self._settled(box, wait, lambda seen: has_settled(seen) or is_about_to_run(seen))
         if is_about_to_run(box):

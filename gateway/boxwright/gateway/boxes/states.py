@@ -18,8 +18,8 @@ def has_settled(box: Box) -> bool:
 
 
 def is_about_to_run(box: Box) -> bool:
-    """Whether it was just placed where all that it needs is at hand: a spare, or its parent."""
-    return box.status.reason == TAKING_SPARE or (box.status.reason == "Placed" and box.spec.fork_ref is not None)
+    """Whether it was just placed, and its node has yet to report."""
+    return box.status.reason in (TAKING_SPARE, "Placed") and box.spec.state == "Running"
 
 
 def is_stopping(box: Box) -> bool:
