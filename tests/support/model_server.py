@@ -13,6 +13,7 @@ from typing import NamedTuple
 from aiohttp import web
 
 USAGE = {"input_tokens": 11, "output_tokens": 7}
+THOUGHT = "Let me see."
 _PATIENT = {"yield_time_ms": 300_000}
 
 
@@ -55,9 +56,8 @@ class ModelServer:
         message = {"id": f"msg_{secrets.token_hex(8)}", "type": "message", "role": "assistant", "model": body["model"]}
         return _stream(
             {"type": "message_start", "message": message | {"content": [], "usage": USAGE}},
-            {"type": "content_block_start", "index": 0, "content_block": block},
-            {"type": "content_block_delta", "index": 0, "delta": delta},
-            {"type": "content_block_stop", "index": 0},
+            *_block(0, {"type": "thinking", "thinking": ""}, {"type": "thinking_delta", "thinking": THOUGHT}),
+            *_block(1, block, delta),
             {"type": "message_delta", "delta": {"stop_reason": "tool_use" if command else "end_turn"}, "usage": USAGE},
             {"type": "message_stop"},
         )
@@ -79,9 +79,11 @@ class ModelServer:
             item = call | {"type": "custom_tool_call", "name": "exec", "input": script}
         else:
             item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+        thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": THOUGHT}]}
         response = {"id": f"resp_{secrets.token_hex(8)}"}
         return _stream(
             {"type": "response.created", "response": response},
+            {"type": "response.output_item.done", "item": thought},
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": response | {"usage": USAGE | {"total_tokens": 18}}},
         )
@@ -107,6 +109,12 @@ class ModelServer:
 
 def _text_of(content):
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def _block(index, block, delta):
+    yield {"type": "content_block_start", "index": index, "content_block": block}
+    yield {"type": "content_block_delta", "index": index, "delta": delta}
+    yield {"type": "content_block_stop", "index": index}
 
 
 def _stream(*events):

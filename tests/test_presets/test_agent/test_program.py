@@ -15,7 +15,7 @@ from boxwright.local.presets import RECIPES
 from boxwright.sdk import errors
 from boxwright.sdk.agent_events import AgentEvent, AgentInfo, Answers, Named, RunningTurn, TurnBegun
 from tests.support.clients import node_packages
-from tests.support.model_server import ModelServer
+from tests.support.model_server import THOUGHT, ModelServer
 from tests.support.network import BackgroundLoop, Namespace
 from tests.support.waiting import eventually
 
@@ -98,9 +98,10 @@ def test_a_turn_uses_a_tool_and_the_next_remembers_it(home, model, program):
     instructions = "--help \"'\\ \n\x7f🙂 = Be brief."
     home.start(program, model="own-model", instructions=instructions)
     events = home.turn("--version RUN<echo $((6 * 7)) | tee made; exit 3>")
-    prompt, call, result, message, end = (event for event in events if event.kind != "notice")
+    prompt, thought, call, result, _, message, end = (event for event in events if event.kind != "notice")
     assert [event.index for event in events] == list(range(len(events)))
     assert (prompt.kind, call.kind, call.tool, message.kind) == ("prompt", "tool_call", "shell", "message")
+    assert (thought.kind, thought.text) == ("thinking", THOUGHT)
     assert "tee made" in call.input["command"]
     assert (result.call_id, result.failed, result.text.split()[-1]) == (call.call_id, True, "42")
     assert (end.status, end.text, end.input_tokens, end.output_tokens) == ("completed", message.text, 22, 14)
@@ -112,6 +113,27 @@ def test_a_turn_uses_a_tool_and_the_next_remembers_it(home, model, program):
     assert model.asked[-1].body["model"] == "own-model"
     for text in "tee made", "/clear", json.dumps(instructions, ensure_ascii=False)[1:-1]:
         assert text in model.asked[-1].text
+
+
+def test_codex_reports_an_edit_as_a_tool(home):
+    home.start("codex")
+    events = home.turn("RUN<apply_patch <<'END'\n*** Begin Patch\n*** Add File: made\n+text\n*** End Patch\nEND\n>")
+    call, result = (event for event in events if event.call_id)
+    assert (call.tool, call.input["changes"][0]["path"]) == ("file_change", str(home.path / "made"))
+    assert (result.kind, result.failed) == ("tool_result", False)
+
+
+def test_a_conversation_is_kept_wherever_the_program_has_its_home_and_its_loss_is_told(home, model, program):
+    elsewhere = (home.path / ".codex").rename(home.path / "elsewhere")
+    home.env |= {"CLAUDE_CONFIG_DIR": str(elsewhere), "CODEX_HOME": str(elsewhere)}
+    home.start(program)
+    home.turn("!touch first-turn")
+    home.turn("Go on")
+    assert "!touch first-turn" in model.asked[-1].text
+    assert not (home.path / "first-turn").exists()
+    shutil.rmtree(elsewhere / ("projects" if program == "claude" else "sessions"))
+    events = home.turn("And now?")
+    assert ("begins anew" in events[1].text, events[-1].status, events[-1].input_tokens) == (True, "completed", 11)
 
 
 def test_a_turn_that_the_model_refuses_fails_with_the_cause(home, program):

@@ -1,7 +1,6 @@
 """Anthropic's Claude Code."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from boxwright_agent.vendor import Fields, Vendor, text_of, tool_call, tool_result
 
@@ -10,17 +9,16 @@ _INPUT_TOKENS = "input_tokens", "cache_creation_input_tokens", "cache_read_input
 
 class Claude(Vendor):
     program, package, key_variable = "claude", "@anthropic-ai/claude-code", "ANTHROPIC_API_KEY"
+    home_variable, transcripts = "CLAUDE_CONFIG_DIR", "projects/*/{}.jsonl"
 
     def arguments(self) -> list[str]:
-        # A first turn that is cut short may have named a conversation without saving it.
-        session = self.memory.get("session")
-        is_saved = session and any(Path.home().glob(f".claude/projects/*/{session}.jsonl"))
         options = {
             "output-format": "stream-json",
             "permission-mode": "bypassPermissions",
             "model": self.settings["model"],
             "append-system-prompt": self.settings["instructions"],
-            "resume": is_saved and session,
+            "resume": self.saved_session,
+            "settings": '{"cleanupPeriodDays": 36500}',  # Or it forgets a conversation that has rested for a month.
         }
         return ["--print", "--verbose", *(f"--{name}={value}" for name, value in options.items() if value)]
 

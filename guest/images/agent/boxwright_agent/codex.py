@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from boxwright_agent.vendor import Fields, Vendor, text_of, tool_call, tool_result
 
@@ -12,6 +11,7 @@ _RESULT_FIELDS = "id", "type", "status", "aggregated_output", "exit_code", "resu
 
 class Codex(Vendor):
     program, package, key_variable = "codex", "@openai/codex", "OPENAI_API_KEY"
+    home_variable, transcripts = "CODEX_HOME", "sessions/*/*/*/*{}.jsonl*"
 
     def __init__(self, settings: Fields, memory: Fields) -> None:
         super().__init__(settings, memory)
@@ -29,16 +29,13 @@ class Codex(Vendor):
             "model": self.settings["model"],
             "developer_instructions": self.settings["instructions"],
         }
-        # A first turn that is cut short may have named a conversation without saving it.
-        session = self.memory.get("session")
-        is_saved = session and any(Path.home().glob(f".codex/sessions/*/*/*/*{session}.jsonl*"))
         return [
             "exec",
             "--json",
             "--skip-git-repo-check",
             "--dangerously-bypass-approvals-and-sandbox",  # The box is the sandbox.
             *(f"--config={name}={_toml(value)}" for name, value in options.items() if value),
-            *(["resume", str(session)] if is_saved else []),
+            *(["resume", session] if (session := self.saved_session) else []),
             "-",
         ]
 

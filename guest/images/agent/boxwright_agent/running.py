@@ -45,6 +45,8 @@ def check(settings: Fields) -> None:
 def run_turn(agent: Agent, turn: Turn, prompt: str) -> None:
     turn.record({"kind": "prompt", "text": prompt})
     vendor = _VENDORS[agent.settings["program"]](agent.settings, agent.memory)
+    if turn.number > 1 and not vendor.saved_session:
+        turn.record({"kind": "notice", "text": f"{vendor.program} has saved no earlier turn, so it begins anew"})
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as complaints:
         given.write(vendor.input(prompt).encode(errors="replace"))
         given.seek(0)

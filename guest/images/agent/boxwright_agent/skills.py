@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from boxwright_agent.claude import Claude
 from boxwright_agent.errors import RefusedError
 from boxwright_agent.store import check_name
 
@@ -40,7 +41,7 @@ def remove(name: str) -> None:
 
 
 def _places(name: str) -> tuple[Path, Path]:
-    return Path.home() / ".agents/skills" / name, Path.home() / ".claude/skills" / name
+    return Path.home() / ".agents/skills" / name, Claude.home() / "skills" / name
 
 
 def _name_in(manifest: Path) -> str:

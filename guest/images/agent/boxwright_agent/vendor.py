@@ -1,7 +1,9 @@
 """What the command lines of all vendors are made to look like."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, ClassVar
 
 Fields = dict[str, Any]
@@ -13,6 +15,9 @@ class Vendor(ABC):
     program: ClassVar[str]
     package: ClassVar[str]
     key_variable: ClassVar[str]
+    home_variable: ClassVar[str]
+    transcripts: ClassVar[str]
+    """A pattern for the file in its home that has a session."""
 
     def __init__(self, settings: Fields, memory: Fields) -> None:
         self.settings = settings
@@ -20,6 +25,16 @@ class Vendor(ABC):
         """What the next turn needs, such as `session`, the vendor's id of the conversation."""
         self.outcome: Fields | None = None
         """The fields of the `end` event, once the output has them."""
+
+    @classmethod
+    def home(cls) -> Path:
+        return Path(os.environ.get(cls.home_variable) or Path.home() / f".{cls.program}")
+
+    @property
+    def saved_session(self) -> str | None:
+        """A first turn that is cut short may have named a session without saving it."""
+        session = self.memory.get("session")
+        return session if session and any(self.home().glob(self.transcripts.format(session))) else None
 
     @abstractmethod
     def arguments(self) -> list[str]: ...
