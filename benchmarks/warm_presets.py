@@ -7,6 +7,7 @@ same image and size, and is restored from a template too, so it adds only the st
 import argparse
 import asyncio
 import statistics
+import struct
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -36,9 +37,15 @@ async def show_a_page(box: AsyncBox) -> None:
     expect(page.title, "42", "the page's title")
 
 
+async def see_the_desktop(box: AsyncBox) -> None:
+    png = await box.desktop.screenshot()
+    expect(struct.unpack_from(">II", png, 16), (1024, 768), "the screenshot's size")
+
+
 ROWS = [
     Row("browser", "Chromium shows a page", show_a_page),
     Row("browser", "The same, against a cold start of Chromium alone", show_a_page, cold={"command": []}),
+    Row("desktop", "The first screenshot", see_the_desktop, cold={"command": []}),
 ]
 
 
