@@ -114,7 +114,8 @@ class AsyncBrowser:
         operation = f"browser.{action}"
         _require(timeout > 0, action, "the timeout must be above 0")
         try:
-            request = json.dumps({"action": action, "timeout": timeout, **fields}, allow_nan=False) + "\n"
+            line = json.dumps({"action": action, "timeout": timeout, **fields}, allow_nan=False, ensure_ascii=False)
+            request = f"{line}\n".encode()
         except (TypeError, ValueError) as error:
             raise InvalidArgumentError(f"JSON cannot hold an argument: {error}", operation=operation) from None
         _require(len(request) <= _LONGEST_REQUEST, action, f"the arguments may take {_LONGEST_REQUEST >> 20} MiB")

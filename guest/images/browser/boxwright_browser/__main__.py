@@ -47,7 +47,8 @@ class Server:
                 answer = {"error": {"code": error.code, "message": str(error)}}
             except Exception:
                 answer = {"error": {"code": "browser_failed", "message": traceback.format_exc(limit=-1)}}
-            writer.write(json.dumps(answer).encode() + b"\n")
+            # A page's text may hold half of a surrogate pair, which strict parsers refuse.
+            writer.write(json.dumps(answer, ensure_ascii=False).encode(errors="replace") + b"\n")
             await writer.drain()
 
     async def _answer(self, request: Json) -> Json:

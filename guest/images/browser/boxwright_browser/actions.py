@@ -17,7 +17,6 @@ Target = int | str | list[float]  # A number from `read`, a CSS selector, or a p
 
 _URL = re.compile(r"(https?|file)://|data:|about:blank$", re.IGNORECASE)  # Not javascript:, which is code.
 _TALLEST_SCREENSHOT = 16_384
-_TWO_FRAMES = "new Promise(done => { requestAnimationFrame(() => requestAnimationFrame(done)); setTimeout(done, 500) })"
 
 
 async def navigate(tabs: Tabs, tab: Tab, url: str) -> Json:
@@ -79,9 +78,8 @@ async def press(tabs: Tabs, tab: Tab, keys: str) -> Json:
 
 async def scroll(tabs: Tabs, tab: Tab, down: float, right: float, target: Target | None) -> Json:
     point = await _point(tab, [WIDTH / 2, HEIGHT / 2] if target is None else target)
-    await tab.call("Runtime.evaluate", expression=_TWO_FRAMES, awaitPromise=True)  # A page not yet drawn ignores it.
+    await tab.let_react()  # A page not yet drawn ignores it.
     await tab.call("Input.dispatchMouseEvent", type="mouseWheel", deltaX=right, deltaY=down, **point)
-    await tab.call("Runtime.evaluate", expression=_TWO_FRAMES, awaitPromise=True)
     return {}
 
 

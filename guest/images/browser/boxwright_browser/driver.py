@@ -12,13 +12,13 @@ from boxwright_browser.protocol import Json, RefusedError
 from boxwright_browser.tabs import Tab, Tabs
 
 _LOOKING = ("read", "screenshot")
+_INPUT = ("click", "type", "press", "scroll")
 _BARE = ("screenshot", "evaluate")  # Their callers get only a value, so notes wait for another action.
 _GRACE_SECONDS = 10
-# It lets the page's handlers and zero-delay timers run first. Timers do not fire on a page whose scripts are barred.
-_STATE = """scheduler.postTask(() => ({
+_STATE = """({
     url: location.href, title: document.title.slice(0, 1000), state: document.readyState,
     status: performance.getEntriesByType("navigation")[0]?.responseStatus || null,
-}), {delay: 1})"""
+})"""
 
 
 class Driver:
@@ -52,6 +52,8 @@ async def _act(tabs: Tabs, action: str, timeout: float, arguments: Json) -> Json
     try:
         async with asyncio.timeout(timeout):
             answer = await ACTIONS[action](tabs, await tabs.current(), **arguments)
+            if action in _INPUT:
+                await (await tabs.current()).let_react()
             return answer | await _settle(tabs, wait=action not in _LOOKING)
     except TimeoutError:
         state = await _interrupt(tabs)
@@ -70,14 +72,14 @@ async def _settle(tabs: Tabs, *, wait: bool) -> Json:
             state = await _state(tab)
         except RefusedError:
             state = None
-        is_loaded = state and state["state"] == "complete" and tab.loaded.is_set()
+        is_loaded = state and state["state"] == "complete" and tab.is_at_rest
         if state and (is_loaded or not wait) and tab is await tabs.current():
             return state
         await (asyncio.sleep(0.05) if tab.loaded.is_set() else tab.loaded.wait())
 
 
 async def _state(tab: Tab) -> Json:
-    answer = await tab.call("Runtime.evaluate", expression=_STATE, awaitPromise=True, returnByValue=True)
+    answer = await tab.call("Runtime.evaluate", expression=_STATE, returnByValue=True)
     await tab.call("Runtime.releaseObjectGroup", objectGroup=OBJECTS)
     state: Json = result_of(answer)["value"]
     return state

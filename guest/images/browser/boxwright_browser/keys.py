@@ -36,8 +36,8 @@ _TEXTS = {"Enter": "\r", "Space": " "}
 
 def key_events(combination: str) -> list[dict[str, Any]]:
     """The parameters of each Input.dispatchKeyEvent: all keys go down in order, and come up in reverse."""
-    held, _, last = combination[:-1].rpartition("+")  # The last key may be a plus itself.
-    names = [*(held.split("+") if held else ()), last + combination[-1:]]
+    held, plus, last = combination[:-1].rpartition("+")  # The last key may be a plus itself.
+    names = [*(held.split("+") if plus else ()), last + combination[-1:]]
     keys = [_SPELLINGS.get(name.lower(), name) for name in names]
     if any(key not in _MODIFIERS for key in keys[:-1]) or not (keys[-1] in _NAMED or len(keys[-1]) == 1):
         known = f"one character or one of {', '.join(_NAMED)}"

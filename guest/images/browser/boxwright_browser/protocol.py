@@ -53,7 +53,7 @@ class Connection:
                 message = await self._socket.receive_json()
                 if "method" in message:
                     self._on_event(message)
-                elif (call := self._calls.get(message["id"])) and not call[1].done():
+                elif (call := self._calls.get(message.get("id"))) and not call[1].done():
                     call[1].set_result(message)
         self.fail(_gone())
         await self._socket.close()

@@ -3,12 +3,16 @@
 import asyncio
 import contextlib
 import itertools
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from boxwright_browser.engines import Socket
 from boxwright_browser.errors import failed
-from boxwright_browser.protocol import Connection, Json
+from boxwright_browser.protocol import Connection, Json, RefusedError
+
+_REACTING_SECONDS = 3
+_TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => setTimeout(done))))"
 
 _refs = itertools.count(1)  # None is used twice, so an old one never names a new page's element.
 
@@ -22,9 +26,21 @@ class Tab:
         self.dialog: Json | None = None
         self._connection = connection
         self._refs: dict[int, int] = {}
+        self._load_due = 0.0
+
+    @property
+    def is_at_rest(self) -> bool:
+        """A load that the page has asked for begins a moment later, or never."""
+        return self.loaded.is_set() and time.monotonic() > self._load_due
 
     async def call(self, method: str, /, **params: Any) -> Json:
         return await self._connection.call(method, params, self.session)
+
+    async def let_react(self) -> None:
+        """Wait for it to draw, and for its handlers and instant timers. Where scripts are barred, none will say so."""
+        with contextlib.suppress(TimeoutError, RefusedError):
+            async with asyncio.timeout(_REACTING_SECONDS):
+                await self.call("Runtime.evaluate", expression=_TWO_FRAMES, awaitPromise=True)
 
     def ref_of(self, node: int) -> int:
         return self._refs.get(node) or self._refs.setdefault(node, next(_refs))
@@ -35,7 +51,10 @@ class Tab:
     def hear(self, method: str, params: Json) -> None:
         is_top = params.get("frameId") == self.id
         match method:
+            case "Page.frameRequestedNavigation" if is_top and params["disposition"] == "currentTab":
+                self._load_due = time.monotonic() + _REACTING_SECONDS
             case "Page.frameStartedLoading" if is_top:
+                self._load_due = 0
                 self.loaded.clear()
             case "Page.frameStoppedLoading" if is_top:
                 self.loaded.set()
