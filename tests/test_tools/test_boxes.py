@@ -48,6 +48,8 @@ def test_a_box_from_create_to_delete(client, workspace, monkeypatch):
             assert names(stranger) == set()
             assert "is not yours" in fails(stranger, "create_box", snapshot=snapshot)
             assert "is not yours" in fails(stranger, "delete_snapshot", snapshot=snapshot)
+        with Toolbox(client, Policy(scope=tools.scope, boxes=[workspace.box])) as borrower:
+            assert "snapshot of itself" in fails(borrower, "restore_snapshot", box=workspace.box, snapshot=snapshot)
         succeeds(tools, "delete_box", box=fork)
         assert names(tools) == {box, copy}
         succeeds(tools, "delete_snapshot", snapshot=snapshot)

@@ -22,6 +22,7 @@ def mcp(
     boxes: Annotated[str, typer.Option(metavar="BOX,…", help="Lend it these boxes too.")] = "",
     all_boxes: Annotated[bool, typer.Option("--all-boxes", help="Let it use and delete every box.")] = False,
     public_ports: Annotated[bool, typer.Option("--public-ports", help="Let it expose ports to anyone.")] = False,
+    approve: Annotated[bool, typer.Option("--approve", help="Hold its commands until a person approves.")] = False,
     max_boxes: Annotated[int | None, typer.Option(help="How many boxes it may have, and how many snapshots.")] = None,
     spec: Annotated[Path | None, typer.Option(help="A YAML file with fields for the spec of its boxes.")] = None,
 ) -> None:
@@ -42,6 +43,7 @@ def mcp(
         "boxes": boxes,
         "all_boxes": all_boxes,
         "public_ports": public_ports,
+        "approve": approve,
         "max_boxes": max_boxes,
         "spec": spec and _read_spec(spec),
     }

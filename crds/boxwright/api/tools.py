@@ -32,6 +32,7 @@ class Policy(Input):
     boxes: Names = Field(default_factory=list, description="Other boxes that it may use, but not delete.")
     all_boxes: bool = Field(False, description="Let it use and delete every box and snapshot of the namespace.")
     public_ports: bool = Field(False, description="Let it expose a port to anyone.")
+    approve: bool = Field(False, description="Hold its commands and code until a person approves them.")
     max_boxes: int = Field(MAX_BOXES, ge=0, description="How many boxes the scope may hold, and how many snapshots.")
     spec: Annotated[dict[str, Any], BeforeValidator(_parsed)] = Field(
         default_factory=dict, description="Fields for the spec of each box that it creates, which it cannot override."

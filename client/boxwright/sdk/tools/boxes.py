@@ -28,6 +28,9 @@ async def create_box(context: Context, arguments: CreateBox) -> Reply:
     """Create a box: an isolated Linux machine with a disk of its own. With no arguments it has Debian.
     It pauses when idle and wakes when used. Delete it when you are done.
     """
+    if context.policy.approve and (arguments.command or arguments.image):
+        message, suggestion = "what runs in a box needs approval", "Leave `command` and `image` out, and use exec."
+        raise ToolError(message, code="permission_denied", suggestion=suggestion)
     fields = arguments.model_dump(include={"image", "size", "command"})
     fields |= {"image_ref": arguments.preset, "snapshot_ref": arguments.snapshot}
     chosen = spec_from({name: value for name, value in fields.items() if value})
@@ -82,8 +85,7 @@ async def get_box(context: Context, arguments: BoxArguments) -> Reply:
 async def delete_box(context: Context, arguments: BoxArguments) -> Reply:
     """Delete a box, with its files and processes. Its forks and snapshots stay."""
     box = await context.box(arguments.box)
-    if not context.owns(box.info.labels):
-        raise ToolError(f"the box {box.name} is only lent to you", code="permission_denied", suggestion="Leave it.")
+    context.require_own("box", box.name, box.info.labels, "It is only lent to you, so leave it.")
     await box.delete()
     return f"Deleted {box.name}."
 

@@ -11,8 +11,8 @@ from boxwright.sdk.tools.following import follow, page, shown
 from boxwright.sdk.tools.shortening import Excerpt
 from boxwright.sdk.tools.tool import BoxArguments, Context, Reply, reading_tool, tool
 
-Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for its end. After them it runs on.")]
-_WAIT_SECONDS = 45  # Many MCP clients give up on a call after a minute.
+Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for its end. After them it carries on.")]
+WAIT_SECONDS = 45  # Many MCP clients give up on a call after a minute.
 
 
 class Exec(BoxArguments):
@@ -20,8 +20,9 @@ class Exec(BoxArguments):
     cwd: str | None = Field(None, description="The working folder.")
     env: dict[str, str] | None = Field(None, description="More environment variables.")
     tty: bool = Field(False, description="Give it a terminal, which some programs need to ask for a password.")
-    wait: Wait = _WAIT_SECONDS
+    wait: Wait = WAIT_SECONDS
     timeout: Timeout | None = Field(None, description="Seconds until it is killed, with all that it started.")
+    stuck_after: Timeout | None = Field(None, description="Kill it once it has been silent and idle for these seconds.")
 
 
 class AboutCommand(BoxArguments):
@@ -34,14 +35,14 @@ async def exec(context: Context, arguments: Exec) -> Reply:
     If it asks a question or outlasts `wait`, it stays running and you get its id. Start a server with a short `wait`.
     """
     box = await context.box(arguments.box)
-    options = arguments.model_dump(include={"cwd", "env", "tty", "timeout"})
+    options = arguments.model_dump(include={"cwd", "env", "tty", "timeout", "stuck_after"})
     execution = await box.exec(arguments.command, stdin=True, background=True, **options)
-    return await follow(execution, arguments.wait, kill_if_cancelled=True)
+    return await follow(execution, arguments.wait, started=arguments.command)
 
 
 class WaitForCommand(AboutCommand):
     offset: Offset = Field(0, description="Skip this many bytes of output, which you have seen.")
-    wait: Wait = _WAIT_SECONDS
+    wait: Wait = WAIT_SECONDS
 
 
 @reading_tool
@@ -54,7 +55,7 @@ async def wait_for_command(context: Context, arguments: WaitForCommand) -> Reply
 class SendInput(AboutCommand):
     text: str = Field("", description="Sent as it is, so end an answer with a newline.")
     end: bool = Field(False, description="Then end its input, as Ctrl-D would.")
-    wait: Wait = _WAIT_SECONDS
+    wait: Wait = WAIT_SECONDS
 
 
 @tool

@@ -40,9 +40,9 @@ class Context:
     async def box(self, name: str) -> AsyncBox:
         """Tools reach boxes only through this."""
         box = await self.client.boxes.get(name)
-        if not (self.owns(box.info.labels) or box.name in self.policy.boxes):
+        if box.name not in self.policy.boxes:
             suggestion = "Use one from list_boxes, or create_box. The user can lend this one with the option `boxes`."
-            raise ToolError(f"the box {name} is not yours", code="permission_denied", suggestion=suggestion)
+            self.require_own("box", name, box.info.labels, suggestion)
         if self._needs_renewal(box):
             with suppress(PermissionDeniedError):
                 await box.set_ttl(_LEASE)
@@ -56,9 +56,8 @@ class Context:
         return list(found.values())
 
     async def snapshot(self, name: str) -> SnapshotInfo:
-        if not self.owns((snapshot := await self.client.snapshots.get(name)).labels):
-            suggestion = "Use one from list_snapshots."
-            raise ToolError(f"the snapshot {name} is not yours", code="permission_denied", suggestion=suggestion)
+        snapshot = await self.client.snapshots.get(name)
+        self.require_own("snapshot", name, snapshot.labels, "Use one from list_snapshots.")
         return snapshot
 
     async def snapshots(self) -> list[SnapshotInfo]:
@@ -72,8 +71,9 @@ class Context:
         if "snapshots" in self._under_way:
             await asyncio.gather(*map(self.client.snapshots.delete, await self.client.snapshots.list(self.labels)))
 
-    def owns(self, labels: dict[str, str]) -> bool:
-        return self.policy.all_boxes or self.labels.items() <= labels.items()
+    def require_own(self, kind: str, name: str, labels: dict[str, str], suggestion: str) -> None:
+        if not (self.policy.all_boxes or self.labels.items() <= labels.items()):
+            raise ToolError(f"the {kind} {name} is not yours", code="permission_denied", suggestion=suggestion)
 
     @asynccontextmanager
     async def room_for(self, count: int, kind: Literal["boxes", "snapshots"]) -> AsyncIterator[None]:

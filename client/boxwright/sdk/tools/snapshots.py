@@ -43,7 +43,9 @@ async def restore_snapshot(context: Context, arguments: RestoreSnapshot) -> Repl
     To get a new box instead, give the snapshot to create_box.
     """
     box = await context.box(arguments.box)
-    await box.rollback(await context.snapshot(arguments.snapshot))
+    if (snapshot := await context.snapshot(arguments.snapshot)).box != box.name:
+        context.require_own("box", box.name, box.info.labels, "Take a lent box back only to a snapshot of itself.")
+    await box.rollback(snapshot)
     return f"{box.name} is back at {arguments.snapshot}."
 
 

@@ -12,6 +12,7 @@ from boxwright.sdk.errors import BoxwrightError, InternalError, InvalidArgumentE
 from boxwright.sdk.tools.catalog import GROUPS
 from boxwright.sdk.tools.context import Context
 from boxwright.sdk.tools.formats import dialect
+from boxwright.sdk.tools.held import under_approval
 from boxwright.sdk.tools.results import ToolError, ToolResult
 from boxwright.sdk.tools.tool import Tool
 
@@ -29,7 +30,8 @@ class AsyncToolbox:
         if unknown := [name for name in groups if name not in GROUPS]:
             message = f"there is no group {unknown[0]!r:.100}, only {', '.join(GROUPS)}"
             raise InvalidArgumentError(message, operation="tools")
-        self.tools = {tool.name: tool for name in groups for tool in GROUPS[name]}
+        offered = [tool for name in groups for tool in GROUPS[name]]
+        self.tools = {tool.name: tool for tool in (under_approval(offered) if policy.approve else offered)}
         self.scope = policy.scope or secrets.token_hex(8)
         self._is_private = not policy.scope
         self._context = Context(client, policy.model_copy(update={"scope": self.scope}))
