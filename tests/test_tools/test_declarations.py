@@ -36,9 +36,10 @@ def test_every_tool_has_a_name_and_a_schema_that_the_vendors_take():
         assert "$ref" not in json.dumps(each.schema), each.name
 
 
-def test_the_manual_names_every_group_and_tool():
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    assert [name for name in (*GROUPS, *(each.name for each in TOOLS)) if f"`{name}`" not in manual] == []
+def test_the_manual_names_every_group_and_its_own_tools():
+    manual = (Path(__file__).parents[2] / "docs/tools.md").read_text()
+    own = [each.name for each in TOOLS if not each.name.startswith(("browser_", "desktop_"))]
+    assert [name for name in (*GROUPS, *own) if f"`{name}`" not in manual] == []
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,7 @@ def test_one_tool_over_rest(workspace):
         )
         for query in "", "format=gemini", "format=openai&spec=[", "format=openai&spec=" + "[" * 3000:
             assert http.get(f"tools?{query}").status_code == 400
+        assert http.get("tools", params={"format": "openai", "spec": '{"lifecycle": 1, "ttl": 1}'}).status_code == 400
         assert http.post("tools?format=openai", json={"reply": {"choices": []}}).status_code == 400
 
 

@@ -1,5 +1,6 @@
 """Tools that run commands, and read and steer those that are still running."""
 
+import asyncio
 from contextlib import aclosing
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from boxwright.api.executions import MAIN, Id, Offset, Timeout
 from boxwright.sdk.errors import ExecutionNotFoundError
 from boxwright.sdk.tools.following import follow, page, shown
 from boxwright.sdk.tools.shortening import Excerpt
-from boxwright.sdk.tools.tool import BoxArguments, Context, Reply, reading_tool, tool
+from boxwright.sdk.tools.tool import BoxArguments, Context, Reply, ToolError, reading_tool, tool
 
 Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for its end. After them it carries on.")]
 WAIT_SECONDS = 45  # Many MCP clients give up on a call after a minute.
@@ -63,7 +64,11 @@ async def send_input(context: Context, arguments: SendInput) -> Reply:
     """Type into a running command, such as to answer its question, and get what it prints from then on."""
     box = await context.box(arguments.box)
     execution = box.attach(arguments.execution, offset=(await box.attach(arguments.execution).info()).output_size)
-    await execution.write(arguments.text, close=arguments.end)
+    try:
+        await asyncio.wait_for(execution.write(arguments.text, close=arguments.end), max(arguments.wait, WAIT_SECONDS))
+    except TimeoutError:
+        suggestion = "It may have a part of it. Call read_output, or kill_command."
+        raise ToolError("the command does not read its input", code="timeout", suggestion=suggestion) from None
     return await follow(execution, arguments.wait)
 
 

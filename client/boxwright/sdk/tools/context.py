@@ -11,7 +11,7 @@ from boxwright.api.snapshots import SnapshotInfo
 from boxwright.api.tools import DEFAULT_SCOPE, Policy
 from boxwright.sdk.aio.box import AsyncBox
 from boxwright.sdk.aio.client import AsyncClient
-from boxwright.sdk.errors import BoxNotFoundError, PermissionDeniedError
+from boxwright.sdk.errors import BoxNotFoundError, InvalidArgumentError, PermissionDeniedError
 from boxwright.sdk.specs import spec_from
 from boxwright.sdk.tools.results import ToolError
 
@@ -29,8 +29,10 @@ class Context:
         self.client = client
         self.policy = policy
         self.labels = {SCOPE_LABEL: policy.scope or DEFAULT_SCOPE}
+        if not all(isinstance(policy.spec.get(name, {}), dict) for name in ("lifecycle", "resources")):
+            raise InvalidArgumentError("the spec's lifecycle and resources must be objects", operation="tools")
         self.spec = spec_from(policy.spec)
-        self._own_lifecycle: dict[str, Any] = self.spec.pop("lifecycle", None) or {}
+        self._own_lifecycle: dict[str, Any] = self.spec.pop("lifecycle", {})
         self._under_way: Counter[str] = Counter()
 
     @property
