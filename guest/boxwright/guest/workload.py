@@ -15,6 +15,7 @@ from pathlib import Path
 
 from boxwright.guest import ext4, root, users
 from boxwright.guest.command_groups import CommandGroups
+from boxwright.guest.containers import allow_containers
 from boxwright.guest.link import hand_to_workload
 from boxwright.guest.pump import Pump
 from boxwright.guest.writing import make_folders
@@ -40,9 +41,9 @@ class _ThreadState(threading.local):
 class Workload:
     def __init__(self, pump: Pump, memory_limit: int) -> None:
         self._pump = pump
-        cgroups = Cgroup("/sys/fs/cgroup")
-        cgroups.write("cgroup.subtree_control", "+memory +pids")
-        self.cgroup = cgroups.child("workload")
+        self._cgroups = Cgroup("/sys/fs/cgroup")
+        self._cgroups.write("cgroup.subtree_control", "+memory +pids")
+        self.cgroup = self._cgroups.child("workload")
         self.cgroup.write("memory.max", memory_limit)
         self.command_groups = CommandGroups(self.cgroup)
         self.sleepers = Sleepers()
@@ -90,6 +91,8 @@ class Workload:
         make_folders(settings.working_dir, users.look_up(settings.user))
         if settings.security.privileged:
             root.open_up(self._devices)
+            if not settings.security.read_only_root:
+                allow_containers(self._cgroups)
         if settings.security.read_only_root:
             self._writable_root = root.make_read_only()
         self._settings = settings

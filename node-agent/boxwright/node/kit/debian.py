@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from boxwright.node.architecture import HOST
+from boxwright.protocol.containers import MODPROBE
 from boxwright.protocol.volumes import NFS_DRIVERS
 
 SUITE = "trixie"
@@ -24,6 +25,14 @@ _DRIVERS = (
     "overlay",
     "tun",
     "fuse",
+)
+# The kernel of a privileged box loads these when a container engine first needs them.
+_CONTAINER_DRIVERS = (
+    *("veth", "bridge", "br_netfilter", "dummy", "macvlan", "ipvlan", "vxlan", "loop", "binfmt_misc"),
+    *("nf_tables", "nft_compat", "nft_chain_nat", "nft_nat", "nft_masq", "nft_redir", "nft_ct", "nft_limit"),
+    *("nft_fib_inet", "nft_reject_inet", "nf_conntrack_netlink", "xfrm_user", "ip_set_hash_net", "xt_set"),
+    *("iptable_filter", "iptable_nat", "iptable_raw", "ip6table_filter", "ip6table_nat", "ip6table_raw", "ipt_REJECT"),
+    *("xt_MASQUERADE", "xt_addrtype", "xt_comment", "xt_conntrack", "xt_mark", "xt_multiport", "xt_nat", "xt_tcpudp"),
 )
 _SYSTEM_FILES = ("usr/bin/busybox", "usr/bin/python3", "usr/bin/python3.13", *HOST.libraries)
 _ARM64_IMAGE = b"ARM\x64"
@@ -60,6 +69,7 @@ def collect(folder: Path) -> None:
     run("cp", "--archive", "--parents", "lib", "lib64", PYTHON_LIBRARY, *_SYSTEM_FILES, system, cwd=packages)
     compile_python(system, PYTHON_LIBRARY)
     _copy_drivers(packages, release, ("nfsv3",), system / NFS_DRIVERS)
+    _offer_drivers(packages, release, _CONTAINER_DRIVERS, system)
     shutil.rmtree(packages)
 
 
@@ -78,9 +88,23 @@ def _unpack_kernel(image: bytes) -> bytes:
 
 
 def _copy_drivers(packages: Path, release: str, drivers: tuple[str, ...], target: Path) -> None:
+    target.mkdir()
+    for number, module in enumerate(_modules_for(packages, release, drivers)):
+        (target / f"{number:02}-{module.stem}").write_bytes(lzma.decompress(module.read_bytes()))
+
+
+def _offer_drivers(packages: Path, release: str, drivers: tuple[str, ...], system: Path) -> None:
+    """Lay them out for BusyBox's modprobe."""
+    (target := system / "lib/modules" / release).mkdir(parents=True)
+    for module in _modules_for(packages, release, drivers):
+        (target / module.stem).write_bytes(lzma.decompress(module.read_bytes()))
+    run("depmod", "--basedir", system, release)
+    (system / MODPROBE).parent.mkdir(parents=True, exist_ok=True)
+    (system / MODPROBE).symlink_to("/usr/bin/busybox")
+
+
+def _modules_for(packages: Path, release: str, drivers: tuple[str, ...]) -> list[Path]:
+    """With those that they depend on, in load order."""
     options = ("--config=/dev/null", "--dirname", packages, "--set-version", release, "--all", "--show-depends")
     steps = (line.split(maxsplit=1) for line in run("modprobe", *options, *drivers).decode().splitlines())
-    modules = dict.fromkeys(Path(path.strip()) for action, path in steps if action == "insmod")
-    target.mkdir()
-    for number, module in enumerate(modules):
-        (target / f"{number:02}-{module.stem}").write_bytes(lzma.decompress(module.read_bytes()))
+    return list(dict.fromkeys(Path(path.strip()) for action, path in steps if action == "insmod"))
