@@ -97,6 +97,7 @@ bench: warm-cache .venv/installed-bench
 	$(AS_ROOT) $(BIN)/python -m benchmarks.tunnels
 	$(AS_ROOT) $(BIN)/python -m benchmarks.interpreter
 	$(AS_ROOT) $(BIN)/python -m benchmarks.warm_presets
+	$(AS_ROOT) $(BIN)/python -m benchmarks.builds
 
 images:
 	tools/build-images

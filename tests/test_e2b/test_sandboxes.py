@@ -149,8 +149,8 @@ def test_what_cannot_be_honoured_is_refused_by_name_and_leaves_nothing(options, 
 
 
 def test_unknown_calls_and_fields_are_refused_in_e2bs_shape(variables, http):
-    with pytest.raises(Exception, match="does not support template builds"):
-        Template.build(Template().from_base_image(), "name")
+    with pytest.raises(Exception, match="does not support listing templates"):
+        Template.get_tags("name")
     key = {"X-API-Key": variables["E2B_API_KEY"]}
     refusal = http.get("/teams", headers=key | {"Host": f"api.{variables['E2B_DOMAIN']}"})
     assert refusal.json() == {"code": 400, "message": "Boxwright does not support the call GET /teams"}

@@ -1,13 +1,14 @@
 """Commands about images and registry logins."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from boxwright.cli.console import step, transfer
-from boxwright.cli.options import Format, OnlyJson, Output, with_client
+from boxwright.cli.console import messages, step, transfer
+from boxwright.cli.options import Format, OnlyJson, Output, variables, with_client
 from boxwright.cli.printing import age, print_json, print_list, print_name, printable, size, warn
 from boxwright.sdk.errors import NotFoundError
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from boxwright.sdk import Client
 
 commands = typer.Typer()
-image_commands = typer.Typer(help="List, pull, load, warm and remove images.", no_args_is_help=True)
+image_commands = typer.Typer(help="List, pull, build, load, warm and remove images.", no_args_is_help=True)
 commands.add_typer(image_commands, name="image")
 
 ImageName = Annotated[str, typer.Argument(metavar="IMAGE", help="A name, reference or repository.")]
@@ -75,6 +76,55 @@ def load(
     with transfer(printable(str(archive))) as progress:
         image = client.images.load("/dev/stdin" if str(archive) == "-" else archive, name, progress=progress)
     print_name(output, image, image.name)
+
+
+@image_commands.command()
+@with_client
+def build(
+    client: "Client",
+    folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The folder that COPY takes from.")],
+    name: Annotated[str, typer.Option("--name", "--tag", "-t", help="Its name in the cluster.")],
+    file: Annotated[Path | None, typer.Option("--file", "-f", help="The Dockerfile, if not the folder's.")] = None,
+    build_arg: Annotated[list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="A value for an ARG.")] = None,
+    target: Annotated[str | None, typer.Option(help="The stage to build, if not the last.")] = None,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Run every step anew.")] = False,
+    push: Annotated[str | None, typer.Option(metavar="REFERENCE", help="Push the result to a registry.")] = None,
+    size: Annotated[str | None, typer.Option(help="Of the builder: small, medium (the default) or large.")] = None,
+    timeout: Annotated[str | None, typer.Option(help="How long it may take, if not 1h.")] = None,
+    ttl: Annotated[str | None, typer.Option(help="Delete the image after this long, once no box uses it.")] = None,
+    detach: Annotated[bool, typer.Option("--detach", "-d", help="Do not wait for the build.")] = False,
+    output: Output = Format.table,
+) -> None:
+    """Build an image from a Dockerfile, in a throwaway box."""
+    image = client.images.build(
+        name,
+        folder,
+        dockerfile=file,
+        on_log=lambda line: messages.print(_plain(line)),
+        wait=not detach,
+        args=variables(build_arg),
+        target=target,
+        no_cache=no_cache,
+        push=push,
+        size=size,
+        timeout=timeout,
+        ttl=ttl,
+    )
+    if image.build and image.build.place == "node" and not detach:
+        warn("The image is on one node alone, where all its boxes will run. A bucket or --push gives it to every node.")
+    print_name(output, image, image.name)
+
+
+@image_commands.command()
+@with_client
+def logs(client: "Client", name: Annotated[str, typer.Argument(metavar="IMAGE")]) -> None:
+    """Print the output of an image's latest build, and follow it to its end."""
+    for line in client.images.logs(name):
+        print(_plain(line), flush=True)
+
+
+def _plain(line: str) -> str:
+    return printable(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", line).expandtabs())
 
 
 @image_commands.command()
@@ -155,6 +205,7 @@ def login(
     ca: Annotated[Path | None, typer.Option(help="Certificates to trust, in PEM.")] = None,
     plain_http: Annotated[bool, typer.Option("--plain-http", help="Send everything unprotected.")] = False,
     search: Annotated[bool, typer.Option("--search", help="Seek images here that name no registry.")] = False,
+    push: Annotated[bool, typer.Option("--push", help="Let the namespace's builds push here.")] = False,
     output: Output = Format.table,
 ) -> None:
     """Let the namespace's boxes pull from a registry."""
@@ -172,6 +223,7 @@ def login(
         transport="http" if plain_http else "https",
         ca=ca.read_text() if ca else None,
         search=search,
+        push=push,
     )
     if not added.ready and added.message:
         warn(added.message)

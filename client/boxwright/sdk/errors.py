@@ -122,6 +122,10 @@ class ImagePullError(BoxwrightError):
     code = "image_pull_failed"
 
 
+class BuildFailedError(BoxwrightError):
+    code = "build_failed"
+
+
 class CommandError(BoxwrightError):
     pass
 

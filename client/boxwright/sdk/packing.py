@@ -14,6 +14,8 @@ from boxwright.sdk.results import Copied
 CHUNK_SIZE = 1 << 20
 _TAR_TYPES = {stat.S_IFREG: tarfile.REGTYPE, stat.S_IFDIR: tarfile.DIRTYPE, stat.S_IFLNK: tarfile.SYMTYPE}
 
+Entry = tuple[str, str, os.stat_result]  # A local path, its name in the archive, and what is there.
+
 
 def read_chunks(file: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: file.read(CHUNK_SIZE), b"")
@@ -41,9 +43,11 @@ class Tree:
         return _joined(_pieces(self._entries(), self.copied))
 
 
-def _walk(
-    path: str, name: str, follow_links: bool, ancestors: tuple[tuple[int, int], ...] = ()
-) -> Iterator[tuple[str, str, os.stat_result]]:
+def pack_entries(entries: Iterable[Entry], *, mtime: int) -> Iterator[bytes]:
+    return _joined(_pieces(entries, Copied(), mtime))
+
+
+def _walk(path: str, name: str, follow_links: bool, ancestors: tuple[tuple[int, int], ...] = ()) -> Iterator[Entry]:
     # The source itself is followed: whoever names a link means what it points at.
     found = os.stat(path, follow_symlinks=follow_links or not ancestors)
     yield path, name, found
@@ -54,13 +58,13 @@ def _walk(
             yield from _walk(f"{path}/{child}", f"{name}/{child}", follow_links, (*ancestors, identity))
 
 
-def _pieces(entries: Iterable[tuple[str, str, os.stat_result]], copied: Copied) -> Iterator[bytes]:
+def _pieces(entries: Iterable[Entry], copied: Copied, mtime: int | None = None) -> Iterator[bytes]:
     for path, name, found in entries:
         if not (kind := _TAR_TYPES.get(stat.S_IFMT(found.st_mode))):
             copied.skip(path)
             continue
         entry = tarfile.TarInfo(name)
-        entry.type, entry.mode, entry.mtime = kind, stat.S_IMODE(found.st_mode), int(found.st_mtime)
+        entry.type, entry.mode, entry.mtime = kind, stat.S_IMODE(found.st_mode), mtime or int(found.st_mtime)
         entry.linkname = os.readlink(path) if entry.issym() else ""
         entry.size = found.st_size if entry.isreg() else 0
         yield entry.tobuf()

@@ -10,8 +10,10 @@ from pydantic.alias_generators import to_camel, to_snake
 
 from boxwright.api.snapshots import SnapshotInfo
 from boxwright.crds.box import BoxSpec
+from boxwright.crds.build import Build
 from boxwright.crds.image import ImageSpec
 from boxwright.crds.resource import NameRef
+from boxwright.crds.shape import Resources
 from boxwright.crds.units import format_duration
 from boxwright.crds.volume import VolumeSpec
 from boxwright.sdk.errors import InvalidArgumentError
@@ -47,6 +49,14 @@ def image_changes_from(keywords: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(fields.get("warm"), int):
         fields["warm"] = {"small": fields["warm"]}
     return _object(fields, ImageSpec)
+
+
+def build_from(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """As for a box, `cpus`, `memory` and `disk` may stand alone."""
+    fields = dict(keywords)
+    if members := {name: fields.pop(name) for name in keywords if name in Resources.model_fields}:
+        fields["resources"] = {**(fields.get("resources") or {}), **members}
+    return without_nulls(_object(fields, Build))
 
 
 def without_nulls(spec: dict[str, Any]) -> dict[str, Any]:

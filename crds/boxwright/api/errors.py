@@ -58,6 +58,7 @@ class Reason(Enum):
     BOX_PAUSED = "invalid_state", 409, "Resume the box."
     BOX_STOPPED = "stopped", 409, "Start the box."
     IMAGE_PULL_FAILED = "image_pull_failed", 422, "Check the image's name, and the namespace's registry logins."
+    BUILD_FAILED = "execution_failed", 422, "Fix the cause, and build again. `boxwright image logs` has the output."
     PROGRAM_NOT_FOUND = "execution_failed", 422, "Install the program, or give its full path."
     NOT_EXECUTABLE = "execution_failed", 422, "Make the file executable, or run it through its interpreter."
     FOLDER_NOT_FOUND = "execution_failed", 422, "Make the working folder first, or choose another."

@@ -1,7 +1,7 @@
 """Bodies and queries about images and registry logins."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -25,6 +25,31 @@ class PullImage(ImageChanges):
 
 class LoadImage(Wait):
     name: ObjectName = Field(description="Of the Image. An earlier load of that name is replaced.")
+
+
+class BuildImage(ImageChanges):
+    name: ObjectName = Field(description="Of the Image. An earlier one of that name serves until the build succeeds.")
+    build: dict[str, Any] = Field(description="As in an Image's spec. It replaces the earlier one whole.")
+
+
+class ReadBuildLog(Input):
+    build: str = Field("", description="The build that `offset` is about. Any other is read from its start.")
+    offset: int = Field(0, ge=0, description="How many lines to leave out.")
+
+
+class BuildLines(Output):
+    build: str = Field(description="The build's id. If the Image is changed meanwhile, another one follows.")
+    offset: int = Field(description="How many lines came before these. It jumps over those that are no longer kept.")
+    lines: list[str]
+
+
+class BuildInfo(Output):
+    id: str
+    phase: Literal["Building", "Succeeded", "Failed"]
+    step: str = Field(description="The step that it is at, or at which it failed.")
+    log_lines: int = Field(description="Once it has ended, how many lines it printed.")
+    place: Literal["node", "bucket", "registry"] | None = Field(description="Where the last good image is.")
+    uploads: list[str] = Field(description="The ids of contexts that need not be uploaded again.")
 
 
 class ImageInfo(Output):
@@ -56,6 +81,7 @@ class ImageDetail(ImageInfo):
     aliases: list[str]
     versions: list[ImageVersion] = Field(description="Newest first.")
     start: Start | None
+    build: BuildInfo | None = Field(None, description="Its latest build, if it has had one.")
 
 
 class ImageList(Output):
@@ -82,6 +108,7 @@ class CreateRegistry(Input):
     transport: Transport = "https"
     ca: str | None = None
     search: bool = False
+    push: bool = False
 
 
 class RegistryInfo(Output):

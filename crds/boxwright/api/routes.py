@@ -260,6 +260,13 @@ PULL_IMAGE = _add(Route(
 LOAD_IMAGE = _add(Route(
     "loadImage", "POST", f"{_IMAGES}/load", "Load a `docker save` or OCI archive, which may be gzipped.",
     query=images.LoadImage, takes=TAR, answer=images.ImageDetail, status=201))
+BUILD_IMAGE = _add(Route(
+    "buildImage", "POST", f"{_IMAGES}/build", "Build an image from a Dockerfile, unless nothing has changed.",
+    query=Wait, body=images.BuildImage, answer=images.ImageDetail))
+UPLOAD_CONTEXT = _add(Route(
+    "uploadBuildContext", "PUT", _IMAGES + "/contexts/{upload}",
+    "Upload a tar archive, which may be gzipped, for a build's `uploads`. Its id is its SHA-256.",
+    takes=TAR, status=204))
 GET_IMAGE_USAGE = _add(Route(
     "getImageUsage", "GET", f"{_IMAGES}/usage", "Count the namespace's images.", answer=images.ImageUsage))
 LIST_REGISTRIES = _add(Route(
@@ -276,6 +283,9 @@ UPDATE_IMAGE = _add(Route(
     query=Wait, body=images.ImageChanges, answer=images.ImageDetail))
 DELETE_IMAGE = _add(Route(
     "removeImage", "DELETE", _IMAGE, "Remove an image that no box uses, with its aliases.", status=204))
+READ_BUILD_LOG = _add(Route(
+    "readBuildLog", "GET", f"{_IMAGE}/logs", "Follow a build's output until the image is ready, or else an error.",
+    query=images.ReadBuildLog, answer=images.BuildLines, gives=LINES))
 CREATE_ALIAS = _add(Route(
     "createImageAlias", "POST", f"{_IMAGE}/aliases", "Give one version of an image another name.",
     body=images.CreateAlias, answer=images.ImageDetail, status=201, repeatable=False))

@@ -5,7 +5,7 @@ puts its claim, and then looks for DOOMED. Whoever would delete one first puts D
 least one of them sees the other, with no lock.
 """
 
-SAVES, SHARED = "saves", "shared"
+SAVES, SHARED, IMAGES = "saves", "shared", "images"
 
 INDEX = "index"  # The last object of a save,
 WHOLE = "whole"  # and of a copy.
@@ -18,6 +18,10 @@ def save_folder(uid: str, id: str) -> str:
     return f"{SAVES}/{uid}/{id}"
 
 
+def image_folder(digest: str) -> str:
+    return f"{IMAGES}/{digest.rpartition(':')[2]}"
+
+
 def claim(save: str, copy: str) -> str:
     return f"{save}/{_CLAIMS}/{copy}"
 
@@ -27,7 +31,7 @@ def claimed_copy(key: str) -> str | None:
 
 
 def holder_of(key: str) -> str:
-    """The uid in the key of a save's object."""
+    """The uid in the key of a save's object, or the digest's digits in that of an image's."""
     return key.split("/")[1]
 
 

@@ -26,7 +26,7 @@ ROUTE = "/v1/namespaces/{namespace}/{plural}/{name}/{part}"
 CERTIFICATE_ROUTE = "/v1/certificate"
 REFUSED = HTTPStatus.UNPROCESSABLE_ENTITY
 
-Part = Literal["bucket-keys", "inputs", "saves", "secrets", "source"]
+Part = Literal["base", "bucket-keys", "destination", "inputs", "saves", "secrets", "source"]
 
 
 class Issued(Model):

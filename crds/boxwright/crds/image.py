@@ -7,7 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from boxwright.crds.box import ImageReference, ResolvedImage
-from boxwright.crds.resource import Column, Duration, Model, Resource, Status
+from boxwright.crds.build import Build, BuildStatus
+from boxwright.crds.resource import Column, Duration, Model, Resource, Status, exactly_one
 from boxwright.crds.shape import Size, raised
 from boxwright.crds.units import int_or_string
 from boxwright.crds.warmth import Start, WarmList, WarmStatus
@@ -18,23 +19,34 @@ USERS_LISTED = 20
 
 # An image that was loaded from an archive is in no registry. Its reference says whose it is, and what it runs on.
 LOADED_HOST = "loaded.boxwright.local"
+BUCKET_HOST = "bucket.boxwright.local"  # Likewise, for one that any node can get from the bucket.
 
 
-def loaded_repository(namespace: str, architecture: str) -> str:
-    return f"{LOADED_HOST}/{namespace}/{architecture}"
+def loaded_repository(namespace: str, architecture: str, host: str = LOADED_HOST) -> str:
+    return f"{host}/{namespace}/{architecture}"
 
 
 def is_loaded(repository: str) -> bool:
     return repository.startswith(f"{LOADED_HOST}/")
 
 
+def is_in_bucket(repository: str) -> bool:
+    return repository.startswith(f"{BUCKET_HOST}/")
+
+
 class ImageSpec(Model):
-    reference: ImageReference = Field(description="An OCI or Docker image. A change affects only later boxes.")
+    rules = (exactly_one("reference", "build"),)
+
+    reference: ImageReference | None = Field(
+        None, description="An OCI or Docker image. A change affects only later boxes."
+    )
+    build: Build | None = Field(None, description="A Dockerfile to build the image from, and again when it changes.")
     refresh_interval: Duration | None = Field(
-        None, description="How often to look the tag up again. Unless set, it stays at the digest that it first had."
+        None,
+        description="How often to look the tag, or a build's bases, up again. Unless set, they stay as they are.",
     )
     refresh_token: Annotated[str, NumberOrText, int_or_string(256)] | None = Field(
-        None, description="Any change looks the tag up again at once."
+        None, description="Any change does that at once, and tries a failed build again."
     )
     start: Start | None = Field(None, description="An app that is already running when a box of this Image starts.")
     warm: WarmList = Field(default_factory=list, description="Spare VMs to keep running, for new boxes to take.")
@@ -66,6 +78,22 @@ class ImageVersion(Model):
         )
 
 
+class Base(Model):
+    names: list[str] = Field(description="How the Dockerfile writes it, with and without its ARGs filled in.")
+    image: str | None = Field(None, description="The Image or preset that it is, if any.")
+    version: ImageVersion = Field(description="What it resolved to.")
+
+
+class BuildPlan(Model):
+    id: str = Field(description="A new value asks for a build.")
+    inputs: str = Field(description="A hash of all that decides the result.")
+    bases: list[Base] = Field(default_factory=list, description="The images that the Dockerfile takes from.")
+    generation: int = Field(description="The generation of the spec that it is for.")
+    asked_at: datetime = Field(description="When that generation was first seen.")
+    refreshed_at: datetime = Field(description="When the bases' tags were last looked up.")
+    refresh_token: str | None = Field(None, description="The `spec.refreshToken` of that look-up.")
+
+
 class PullProgress(Model):
     bytes_done: int = Field(description="Bytes downloaded so far.")
     bytes_total: int = Field(description="Bytes to download in all.")
@@ -89,6 +117,16 @@ class ImageStatus(Status):
     used_by_count: int = Field(0, description="How many boxes use it. For a preset, that is in all namespaces.")
     warm: list[WarmStatus] = Field(default_factory=list, description="How `spec.warm` is shared among the nodes.")
     spares: int = Field(0, description="How many spares are ready, of all sizes.")
+    plan: BuildPlan | None = Field(None, description="What the operator has made of `spec.build`.")
+    build: BuildStatus | None = Field(None, description="The latest build, as the gateway that drives it reports.")
+
+    @property
+    def planned_build(self) -> BuildStatus | None:
+        """The build of the present plan, once it has begun."""
+        return self.build if self.plan and self.build and self.build.id == self.plan.id else None
+
+    def is_being_built_on(self, node: str) -> bool:
+        return (build := self.planned_build) is not None and build.is_running and build.node_name == node
 
     def is_kept_by(self, node: str) -> bool:
         return node == self.node_name or any(entry.node_name == node for entry in self.warm)
@@ -122,9 +160,20 @@ class Image(Resource):
     status: ImageStatus = Field(default_factory=ImageStatus, description="What that is at present.")
 
     @property
+    def reference(self) -> str:
+        """What it stands for: the spec's reference or the last good build, and nothing before there is one."""
+        return self.spec.reference or (self.status.build and self.status.build.reference) or ""
+
+    @property
+    def current_build(self) -> BuildStatus | None:
+        """The build of the spec as it is now, once it has begun."""
+        plan = self.status.plan
+        return self.status.planned_build if plan and plan.generation == self.metadata.generation else None
+
+    @property
     def pinned_reference(self) -> str | None:
         """`repository@digest` of the newest version, unless the spec now asks for another look-up."""
         if not self.status.versions or self.status.refresh_token != self.spec.refresh_token:
             return None
         newest = self.status.versions[0]
-        return f"{newest.repository}@{newest.digest}" if newest.reference == self.spec.reference else None
+        return f"{newest.repository}@{newest.digest}" if newest.reference == self.reference else None

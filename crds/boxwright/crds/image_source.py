@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from boxwright.crds.bucket_settings import BucketGrant
 from boxwright.crds.resource import Model
 
 Transport = Literal["https", "http"]
@@ -26,3 +27,12 @@ class Endpoint(Model):
 class ImageSource(Model):
     endpoints: list[Endpoint] = Field(default_factory=list, description="The mirrors, then the registry itself.")
     layout: Path | None = Field(None, description="A local OCI layout folder, in place of any registry.")
+    bucket: BucketGrant | None = Field(None, description="The way into the bucket, in place of any registry.")
+
+
+class ImageDestination(Model):
+    """Where a built image goes. With neither, it stays on its node."""
+
+    endpoint: Endpoint | None = None
+    tag: str = ""
+    bucket: BucketGrant | None = None

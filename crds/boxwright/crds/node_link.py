@@ -15,6 +15,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from boxwright.crds.box import BoxStatus
+from boxwright.crds.image import ImageVersion
 from boxwright.crds.resource import Model
 from boxwright.crds.snapshot import Upload
 
@@ -53,6 +54,25 @@ class LoadImage(Model):
     namespace: str
 
 
+class PublishImage(Model):
+    """As `LoadImage`, but the image goes wherever the broker says that this Image's belong."""
+
+    open: Literal["publish"] = "publish"
+    namespace: str
+    name: str
+    uid: str
+
+
+class SaveImage(Model):
+    """As `ExportSnapshot`, for an OCI archive of one of this Image's bases."""
+
+    open: Literal["save"] = "save"
+    namespace: str
+    name: str
+    uid: str
+    version: ImageVersion
+
+
 class Loaded(Model):
     reference: str = ""
     reason: str = ""  # Of a failure, as in an Image's conditions.
@@ -86,7 +106,7 @@ class Opened(Model):
     status: BoxStatus | None = None  # To `MeetGuest`: the node's part.
 
 
-Request = DialGuest | MeetGuest | LoadImage | ImportSnapshot | ExportSnapshot
+Request = DialGuest | MeetGuest | LoadImage | PublishImage | SaveImage | ImportSnapshot | ExportSnapshot
 REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="open")])
 
 

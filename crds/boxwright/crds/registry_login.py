@@ -51,6 +51,7 @@ class RegistryLoginSpec(Model):
     search: bool = Field(
         False, description="Whether images that name no registry are looked for here, in place of Docker Hub."
     )
+    push: bool = Field(False, description="Whether the namespace's builds may push with it.")
 
 
 class RegistryLoginStatus(Status):

@@ -5,6 +5,7 @@ import re
 
 from boxwright import kube
 from boxwright.api.errors import ApiError, Reason
+from boxwright.crds.build import BUILD_FAILED, CONTEXT_MISSING
 from boxwright.crds.resource import Condition
 from boxwright.protocol import errors
 from boxwright.protocol.errors import GuestError
@@ -64,6 +65,8 @@ def explain(error: Exception) -> ApiError:
 def stalled(subject: str, condition: Condition, *, box: str | None = None) -> ApiError:
     about_image = any(word in condition.reason for word in ("Image", "Registry", "Architecture"))
     reason = Reason.IMAGE_PULL_FAILED if about_image or not box else Reason.BOX_FAILED
+    if condition.reason in (BUILD_FAILED, CONTEXT_MISSING, "InvalidDockerfile", "PushNotAllowed"):
+        reason = Reason.BUILD_FAILED
     if condition.reason == "SnapshotNotFound":
         reason = Reason.SNAPSHOT_NOT_FOUND
     if condition.reason == "VolumeNotFound":

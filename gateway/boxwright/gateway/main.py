@@ -19,6 +19,7 @@ from boxwright.crds.settings import Settings, SettingsError
 from boxwright.gateway.access.authentication import Authenticator
 from boxwright.gateway.access.authorization import Authorizer
 from boxwright.gateway.access.gate import Gate
+from boxwright.gateway.access.writer import Writer
 from boxwright.gateway.approvals.reconciler import ApprovalReconciler
 from boxwright.gateway.approvals.service import Approvals
 from boxwright.gateway.boxes.directory import Directory
@@ -27,6 +28,10 @@ from boxwright.gateway.boxes.ports import Ports
 from boxwright.gateway.boxes.service import Boxes
 from boxwright.gateway.boxes.transitions import Transitions
 from boxwright.gateway.boxlite.app import add_boxlite_api
+from boxwright.gateway.builds.contexts import Contexts
+from boxwright.gateway.builds.driver import Driver
+from boxwright.gateway.builds.run import Means
+from boxwright.gateway.builds.service import Builds
 from boxwright.gateway.e2b.app import E2b
 from boxwright.gateway.images.catalog import Catalog
 from boxwright.gateway.images.loading import Loader
@@ -75,6 +80,10 @@ async def serve(settings: Settings, token_file: Path) -> None:
         tunnels = Tunnels(cluster, directory, ports, signer, settings)
         snapshots, loader = Snapshots(cluster), Loader(cluster, nodes, settings)
         helpers = Helpers(directory, boxes, guests)
+        # Whoever wrote an Image's `build` had the right to make its box.
+        build_writer = Writer(cluster, "boxwright:builds", may_exec=True, may_restore=False)
+        means = Means(cluster, build_writer, boxes, guests, nodes, loader, Contexts(cluster, helpers))
+        driver = Driver(means, directory, settings)
         services = Services(
             gate=Gate(cluster, Authenticator(checks, settings.system_namespace), Authorizer(checks)),
             signer=signer,
@@ -86,6 +95,7 @@ async def serve(settings: Settings, token_file: Path) -> None:
             secrets=NamedSecrets(cluster),
             snapshot_files=SnapshotFiles(cluster, snapshots, nodes, loader),
             images=Catalog(cluster, directory, loader, settings.system_namespace),
+            builds=Builds(means, directory, driver),
             logins=Logins(cluster),
             loopback=Loopback(),
             tunnels=tunnels,
@@ -109,6 +119,7 @@ async def serve(settings: Settings, token_file: Path) -> None:
                 tasks.create_task(certificate.keep_fresh())
             await services.gate.authenticator.wait_for_policy()
             await directory.synced.wait()
+            tasks.create_task(driver.run())
             tasks.create_task(tunnels.table.run())
             await tunnels.table.synced.wait()
             tasks.create_task(services.ssh.run())

@@ -2,13 +2,14 @@
 
 import asyncio
 import socket
+from collections.abc import AsyncGenerator
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from boxwright.api.errors import ApiError, Reason
 from boxwright.crds.core import Lease
-from boxwright.crds.node_link import BUFFER_BYTES, Opened, Request, as_line, certified_name, socket_path
+from boxwright.crds.node_link import BUFFER_BYTES, Opened, Request, as_line, certified_name, read_pieces, socket_path
 from boxwright.crds.node_report import LEASE_PREFIX, NodeReport
 from boxwright.crds.settings import Settings
 from boxwright.kube import Cluster
@@ -29,6 +30,19 @@ class Nodes:
 
     async def open(self, node: str, request: Request) -> Streams:
         return (await self.ask(node, request))[1]
+
+    async def archive(self, node: str, request: Request, failure: str) -> AsyncGenerator[bytes]:
+        """The file that a node sends in answer. `failure` comes before its reason, if it refuses."""
+        reader, writer = await self.open(node, request)
+        try:
+            if refusal := Opened.model_validate_json(await reader.readline()).refusal:
+                raise ApiError(Reason.INVALID_STATE, f"{failure}: {refusal}")
+            async for piece in read_pieces(reader):
+                yield piece
+        except (OSError, EOFError, ValidationError):
+            raise ApiError(Reason.UNAVAILABLE, f"the node {node} broke off the export") from None
+        finally:
+            writer.transport.abort()
 
     async def ask(self, node: str, request: Request) -> tuple[Opened, Streams]:
         try:

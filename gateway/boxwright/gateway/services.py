@@ -7,6 +7,7 @@ from boxwright.gateway.approvals.service import Approvals
 from boxwright.gateway.boxes.directory import Directory
 from boxwright.gateway.boxes.service import Boxes
 from boxwright.gateway.boxes.transitions import Transitions
+from boxwright.gateway.builds.service import Builds
 from boxwright.gateway.images.catalog import Catalog
 from boxwright.gateway.images.logins import Logins
 from boxwright.gateway.named_secrets import NamedSecrets
@@ -31,6 +32,7 @@ class Services:
     snapshot_files: SnapshotFiles
     secrets: NamedSecrets
     images: Catalog
+    builds: Builds
     logins: Logins
     loopback: Loopback
     ssh: Ssh

@@ -1,8 +1,7 @@
 """Exporting a snapshot to a file, and importing one. A node does the work, and the gateway passes the bytes on."""
 
 from collections.abc import AsyncGenerator, AsyncIterable
-
-from pydantic import ValidationError
+from contextlib import aclosing
 
 from boxwright.api.errors import ApiError, Reason
 from boxwright.api.snapshots import ImportSnapshot
@@ -29,17 +28,13 @@ class SnapshotFiles:
     async def export(self, caller: Caller, namespace: str, name: str) -> AsyncGenerator[bytes]:
         """It takes the right to restore the snapshot, since the file holds all that a box from it would."""
         snapshot = await self._snapshots.require_restorable(caller, namespace, name)
-        node = snapshot.status.node_name or ""
-        reader, writer = await self._nodes.open(node, node_link.ExportSnapshot(namespace=namespace, uid=snapshot.uid))
-        try:
-            if refusal := node_link.Opened.model_validate_json(await reader.readline()).refusal:
-                raise ApiError(Reason.INVALID_STATE, f"the snapshot {name} cannot be exported: {refusal}")
-            async for piece in node_link.read_pieces(reader):
+        request = node_link.ExportSnapshot(namespace=namespace, uid=snapshot.uid)
+        archive = self._nodes.archive(
+            snapshot.status.node_name or "", request, f"the snapshot {name} cannot be exported"
+        )
+        async with aclosing(archive):
+            async for piece in archive:
                 yield piece
-        except (OSError, EOFError, ValidationError):
-            raise ApiError(Reason.UNAVAILABLE, f"the node {node} broke off the export") from None
-        finally:
-            writer.transport.abort()
 
     async def take_in(
         self, caller: Caller, namespace: str, wanted: ImportSnapshot, archive: AsyncIterable[bytes], size: int | None

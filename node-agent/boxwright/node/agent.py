@@ -22,6 +22,7 @@ from boxwright.node.broker import Broker
 from boxwright.node.bucket.transfers import Bucket
 from boxwright.node.forks import Forks
 from boxwright.node.host import Host
+from boxwright.node.image_files import ImageFiles
 from boxwright.node.images import ImageStore, StoredImage
 from boxwright.node.images.prefetch import prefetch_images
 from boxwright.node.link import LinkServer
@@ -102,7 +103,8 @@ class NodeAgent:
 
     @contextlib.asynccontextmanager
     async def _serving_gateways(self) -> AsyncIterator[None]:
-        link = LinkServer(self._boxes, self._services.images, self._services.snapshots)
+        services = self._services
+        link = LinkServer(self._boxes, ImageFiles(services.images, services.broker), services.snapshots)
         settings = self._settings.node
         servers = [await link.listen(self._address, settings.port, self._certificate)]
         self._port = servers[0].sockets[0].getsockname()[1]

@@ -3,8 +3,8 @@
 from boxwright.crds.box import Box
 from boxwright.crds.broker import Part, Refused, path_to
 from boxwright.crds.bucket_settings import BucketGrant
-from boxwright.crds.image import Image
-from boxwright.crds.image_source import ImageSource
+from boxwright.crds.image import Image, ImageVersion
+from boxwright.crds.image_source import ImageDestination, ImageSource
 from boxwright.crds.inputs import BoxInputs, local_inputs, narrowed
 from boxwright.crds.network import ResolvedSecrets
 from boxwright.crds.resource import Resource
@@ -31,6 +31,12 @@ class Broker(BrokerClient):
 
     async def source(self, user: Box | Image) -> ImageSource:
         return ImageSource.model_validate_json(await self._ask(user, "source"))
+
+    async def base(self, image: Image, base: ImageVersion) -> ImageSource:
+        return ImageSource.model_validate_json(await self._ask(image, "base", base=f"{base.repository}@{base.digest}"))
+
+    async def destination(self, image: Image) -> ImageDestination:
+        return ImageDestination.model_validate_json(await self._ask(image, "destination"))
 
     async def grant(self, holder: Box | Snapshot) -> BucketGrant:
         return BucketGrant.model_validate_json(await self._ask(holder, "saves"))

@@ -22,23 +22,21 @@ from boxwright.crds.node_link import (
     DialGuest,
     ExportSnapshot,
     ImportSnapshot,
-    Loaded,
     LoadImage,
     MeetGuest,
     Opened,
+    PublishImage,
     Request,
+    SaveImage,
     as_line,
-    read_pieces,
     socket_path,
 )
 from boxwright.kube.broker_client import Certificate
 from boxwright.node.boxes.problems import Problem
-from boxwright.node.images import ImageStore
-from boxwright.node.images.load import load_image
+from boxwright.node.image_files import ImageFiles
 from boxwright.node.snapshot_files import export_snapshot, import_snapshot
 from boxwright.node.snapshots import Snapshots
 from boxwright.node.vm import Vm
-from boxwright.registry.errors import Reason, RegistryError
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +57,7 @@ class Boxes(Protocol):
 
 
 class LinkServer:
-    def __init__(self, boxes: Boxes, images: ImageStore, snapshots: Snapshots) -> None:
+    def __init__(self, boxes: Boxes, images: ImageFiles, snapshots: Snapshots) -> None:
         self._boxes = boxes
         self._images = images
         self._snapshots = snapshots
@@ -121,10 +119,12 @@ class LinkServer:
             except OSError as error:
                 raise _RefusedError(str(error) or "the agent in the VM does not answer") from None
 
-    def _job(self, request: LoadImage | ImportSnapshot | ExportSnapshot) -> _Job:
+    def _job(self, request: LoadImage | PublishImage | SaveImage | ImportSnapshot | ExportSnapshot) -> _Job:
         match request:
-            case LoadImage():
-                return partial(self._load, request.namespace)
+            case LoadImage() | PublishImage():
+                return partial(self._images.load, request)
+            case SaveImage():
+                return partial(self._images.save, request)
             case ImportSnapshot():
                 return partial(import_snapshot, self._snapshots, request.namespace)
             case ExportSnapshot():
@@ -138,16 +138,6 @@ class LinkServer:
         self._loads[task] = namespace
         task.add_done_callback(self._loads.pop)
         return theirs
-
-    async def _load(self, namespace: str, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
-            outcome = Loaded(reference=await load_image(self._images, namespace, read_pieces(reader)))
-        except RegistryError as error:
-            outcome = Loaded(reason=error.reason, message=error.message)
-        except (OSError, EOFError) as error:
-            outcome = Loaded(reason=Reason.PULL_FAILED, message=f"the node could not take the archive: {error!r}")
-        if not writer.is_closing():
-            writer.write(as_line(outcome))
 
     @contextlib.contextmanager
     def _counting(self, uid: str) -> Iterator[None]:

@@ -16,6 +16,9 @@ class Reason(StrEnum):
     INVALID_IMAGE = "InvalidImage"
     TOO_LARGE = "ImageTooLarge"
     PULL_FAILED = "ImagePullFailed"
+    INVALID_DOCKERFILE = "InvalidDockerfile"
+    PUSH_REFUSED = "PushNotAllowed"
+    BUILDING = "ImageBuilding"
 
 
 class RegistryError(Exception):

@@ -54,9 +54,17 @@ async def read_config(endpoint: Endpoint, digest: str) -> bytes:
 async def copy_image(endpoint: Endpoint, digest: str, layout: Path) -> None:
     """Download one platform's image into an OCI layout, skipping the blobs that are there. Callers set the deadline."""
     options = ["--quiet", "--retry-times=2", "--remove-signatures", "--dest-oci-accept-uncompressed-layers"]
-    await _run(
-        endpoint, "copy", *options, _address(endpoint, digest), f"oci:{layout.name}:{COPY_TAG}", cwd=layout.parent
-    )
+    places = _address(endpoint, digest), f"oci:{layout.name}:{COPY_TAG}"
+    await _run(endpoint, "copy", *options, *places, side="src-", cwd=layout.parent)
+
+
+async def push_image(layout: Path, endpoint: Endpoint, tag: str) -> str:
+    """Upload a layout's image, and return the digest that it has in the registry. Callers set the deadline."""
+    digest_file = layout.with_name("digest")
+    options = ["--quiet", "--retry-times=2", f"--digestfile={digest_file}"]
+    places = f"oci:{layout.name}:{COPY_TAG}", _address(endpoint, tag)
+    await _run(endpoint, "copy", *options, *places, side="dest-", cwd=layout.parent)
+    return digest_file.read_text().strip()
 
 
 async def check_login(endpoint: Endpoint) -> None:
@@ -96,8 +104,7 @@ async def _look_up(endpoint: Endpoint, *arguments: str) -> bytes:
         raise RegistryError(Reason.UNREACHABLE, message) from None
 
 
-async def _run(endpoint: Endpoint, verb: str, *arguments: str, cwd: Path | None = None) -> bytes:
-    side = "src-" if verb == "copy" else ""
+async def _run(endpoint: Endpoint, verb: str, *arguments: str, side: str = "", cwd: Path | None = None) -> bytes:
     inherited = {name: value for name, value in os.environ.items() if name.upper() in INHERITED_VARIABLES}
     with _private_home(endpoint) as home, _auth_file(endpoint) as auth_file:
         try:

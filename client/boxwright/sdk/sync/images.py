@@ -1,19 +1,34 @@
 # Generated from aio/images.py by `python -m boxwright.sdk.generate`. Edit that file, not this one.
+# ruff: noqa: UP028
 """The images of a namespace, and its logins to registries."""
 
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from boxwright.api import routes
-from boxwright.api.images import ImageDetail, ImageInfo, ImageList, ImageUsage, RegistryInfo, RegistryList
+from boxwright.api.images import (
+    BuildInfo,
+    BuildLines,
+    ImageDetail,
+    ImageInfo,
+    ImageList,
+    ImageUsage,
+    RegistryInfo,
+    RegistryList,
+)
 from boxwright.crds.image_source import Transport
+from boxwright.sdk.build_context import BuildContext
+from boxwright.sdk.errors import InvalidArgumentError, NotFoundError
 from boxwright.sdk.packing import read_file
 from boxwright.sdk.requests import Request, Resend
 from boxwright.sdk.settings import LocalPath
-from boxwright.sdk.specs import image_changes_from
+from boxwright.sdk.specs import build_from, image_changes_from
 from boxwright.sdk.sync.session import Session
 from boxwright.sdk.sync.transfers import Progress, send
+from boxwright.sdk.transport.blocking import offload
 
 _PULL_SECONDS = 1800
 
@@ -53,6 +68,68 @@ class Images:
         answer = send(self._session, request, partial(read_file, path), progress, path.stat().st_size or None)
         return request.decode(ImageDetail, answer)
 
+    def build(
+        self,
+        name: str,
+        context: LocalPath | None = None,
+        *,
+        dockerfile: str | Path | None = None,
+        on_log: Callable[[str], object] | None = None,
+        progress: Progress | None = None,
+        wait: bool = True,
+        **options: Any,
+    ) -> ImageDetail:
+        """Build a Dockerfile in a throwaway box, unless nothing has changed since the last build of that name.
+
+        `dockerfile` is its text, or a Path, and by default the context's. Other keywords are `update`'s, or fields of
+        an Image's `build`, such as `args`, `size` and `push`.
+        """
+        if dockerfile is None:
+            if context is None:
+                raise InvalidArgumentError("give a context folder or a dockerfile", operation="buildImage")
+            dockerfile = Path(context, "Dockerfile")
+        file = dockerfile if isinstance(dockerfile, Path) else None
+        options["dockerfile"] = file.read_text(encoding="utf-8") if file else dockerfile
+        changes = image_changes_from({key: options.pop(key) for key in ("start", "warm") if key in options})
+        earlier = self._last_build(name)
+        if context is not None:
+            offload((packed := BuildContext(Path(context), file)).measure)
+            options["uploads"] = [{"id": packed.id}]
+            if not (earlier and packed.id in earlier.uploads):
+                upload = Request(routes.UPLOAD_CONTEXT, {"upload": packed.id})
+                send(self._session, upload, packed.read, progress, packed.size)
+        body = {"name": name, "build": build_from(options), **changes}
+        image = self._session.get(Request(routes.BUILD_IMAGE, query={"wait": 0}, body=body), ImageDetail)
+        if not wait:
+            return image
+        with closing(self._follow(name, earlier)) as lines:
+            for line in lines:
+                if on_log:
+                    on_log(line)
+        return self.get(name)
+
+    def logs(self, name: str) -> Generator[str, None]:
+        """The lines of its latest build, until the image is ready. If the build fails, that is raised after them."""
+        return self._follow(name, None)
+
+    def _last_build(self, name: str) -> BuildInfo | None:
+        with suppress(NotFoundError):
+            if (image := self.get(name)).name == name and not image.curated:
+                return image.build
+        return None
+
+    def _follow(self, name: str, seen: BuildInfo | None) -> Generator[str, None]:
+        build, offset = (seen.id, seen.log_lines) if seen else ("", 0)
+        request = Request(routes.READ_BUILD_LOG, {"image": name}, {"build": build, "offset": offset})
+        with closing(self._session.lines(request, BuildLines, reconnect=True)) as batches:
+            for batch in batches:
+                if missed := batch.offset - (offset if batch.build == build else 0):
+                    yield f"[{missed} lines are no longer kept]"
+                build, offset = batch.build, batch.offset + len(batch.lines)
+                request.query = {"build": build, "offset": offset}
+                for line in batch.lines:
+                    yield line
+
     def remove(self, image: str) -> None:
         """Remove an image that no box uses, with its aliases."""
         self._session.call(Request(routes.DELETE_IMAGE, {"image": image}))
@@ -88,8 +165,12 @@ class Registries:
         transport: Transport = "https",
         ca: str | None = None,
         search: bool = False,
+        push: bool = False,
     ) -> RegistryInfo:
-        """Log in for all repositories below `prefix`. With `search`, images that name no registry are sought here."""
+        """Log in for all repositories below `prefix`. With `search`, images that name no registry are sought here.
+
+        With `push`, the namespace's builds may push there.
+        """
         body = {
             "registry_host": host,
             "repository_prefix": prefix,
@@ -98,6 +179,7 @@ class Registries:
             "transport": transport,
             "ca": ca,
             "search": search,
+            "push": push,
         }
         return self._session.get(Request(routes.CREATE_REGISTRY, body=body), RegistryInfo)
 

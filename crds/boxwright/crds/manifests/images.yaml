@@ -84,15 +84,289 @@ spec:
                 x-kubernetes-validations:
                 - message: write an image such as python:3.12-slim or registry.example.com/team/app:1, with no scheme or space
                   rule: self.matches('^[^[:space:]]+$') && !self.contains('://')
+              build:
+                description: A Dockerfile to build the image from, and again when it changes.
+                type: object
+                properties:
+                  dockerfile:
+                    description: The Dockerfile's text. A bare name after FROM is an Image or a preset, if there is one.
+                    type: string
+                    maxLength: 262144
+                    minLength: 1
+                  files:
+                    description: Files of the context.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        path:
+                          description: Where the file goes in the context. Missing folders are made.
+                          type: string
+                          maxLength: 512
+                          pattern: ^[^\x00-\x1f]*$
+                          x-kubernetes-validations:
+                          - message: write a path within the context, such as src/main.py, with no .. in it
+                            rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                          - message: must name a file, not a folder
+                            rule: self != '' && !self.endsWith('/')
+                        content:
+                          description: The file's text.
+                          type: string
+                          maxLength: 524288
+                        configMapKeyRef:
+                          description: A key of a ConfigMap, text or binary, instead.
+                          type: object
+                          properties:
+                            name:
+                              description: The object's name, in the Box's namespace.
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            key:
+                              description: The key within it.
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                            optional:
+                              description: Leave this out, rather than wait, if the object or key is missing.
+                              type: boolean
+                              default: false
+                          required:
+                          - name
+                          - key
+                        mode:
+                          description: Permissions in octal, such as `"0755"`.
+                          default: '0644'
+                          maxLength: 6
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write octal digits in quotes, such as "0644"
+                            rule: 'type(self) == int ? self >= 0 && self <= 511 && !(self in [400, 440, 444, 500]) : self.matches(''^(?:0o?)?[0-7]{3,4}$'')'
+                      required:
+                      - path
+                      x-kubernetes-validations:
+                      - message: set exactly one of content, configMapKeyRef
+                        rule: '(has(self.content) ? 1 : 0) + (has(self.configMapKeyRef) ? 1 : 0) == 1'
+                    maxItems: 256
+                    x-kubernetes-list-map-keys:
+                    - path
+                    x-kubernetes-list-type: map
+                  uploads:
+                    description: More of the context, which the SDK or CLI has uploaded.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        id:
+                          description: What a client uploaded a tar archive as.
+                          type: string
+                          maxLength: 64
+                          pattern: ^[0-9a-f]{32,64}$
+                        path:
+                          description: The folder of the context that it is unpacked in. The top unless set.
+                          type: string
+                          default: ''
+                          maxLength: 512
+                          pattern: ^[^\x00-\x1f]*$
+                          x-kubernetes-validations:
+                          - message: write a path within the context, such as src/main.py, with no .. in it
+                            rule: '!self.matches(''(^|/)[.][.](/|$)'')'
+                      required:
+                      - id
+                    maxItems: 256
+                  args:
+                    description: Values for the Dockerfile's ARGs. They are not secret.
+                    type: object
+                    additionalProperties:
+                      type: string
+                      maxLength: 8192
+                      pattern: ^[^\x00]*$
+                    maxProperties: 128
+                  target:
+                    description: The stage to build, if not the last.
+                    type: string
+                    maxLength: 128
+                  noCache:
+                    description: Run every step anew, and again for each new `refreshToken`.
+                    type: boolean
+                    default: false
+                  push:
+                    description: 'A repository and tag to push the result to. It needs a RegistryLogin with `push: true`.'
+                    type: string
+                    maxLength: 512
+                    x-kubernetes-validations:
+                    - message: write an image such as python:3.12-slim or registry.example.com/team/app:1, with no scheme
+                        or space
+                      rule: self.matches('^[^[:space:]]+$') && !self.contains('://')
+                  ttl:
+                    description: Delete the Image so long after it was last built or asked for, once no box uses it.
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration above zero, such as 500ms, 90s, 1h30m or 7d
+                      rule: string(self).matches('^((?:[0-9]+(?:[.][0-9]+)?(?:d|h|ms|m|s))+|[0-9]+)$') && string(self).matches('[1-9]')
+                  timeout:
+                    description: How long a build may take.
+                    default: 1h
+                    maxLength: 32
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a duration above zero, such as 500ms, 90s, 1h30m or 7d
+                      rule: string(self).matches('^((?:[0-9]+(?:[.][0-9]+)?(?:d|h|ms|m|s))+|[0-9]+)$') && string(self).matches('[1-9]')
+                  size:
+                    description: The size of the builder, which is a box.
+                    type: string
+                    default: medium
+                    enum:
+                    - small
+                    - medium
+                    - large
+                  resources:
+                    description: Overrides parts of that size.
+                    type: object
+                    properties:
+                      cpus:
+                        description: Virtual CPUs, a whole number.
+                        type: integer
+                        maximum: 128
+                        minimum: 1
+                      memory:
+                        description: RAM, such as `512Mi` or `2G`. At least 128Mi; rounded up to a multiple of 2Mi.
+                        maxLength: 24
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: write a size such as 512Mi, 1.5Gi or 2G, with no B; note that 512m would mean 0.512 bytes
+                          rule: string(self).matches('^([0-9]+(?:[.][0-9]+)?)([KMGT]i|[kMGT])?$')
+                        - message: must be at least 128Mi; a number with no unit counts bytes
+                          rule: '!string(self).matches(''^([0-9]+(?:[.][0-9]+)?)([KMGT]i|[kMGT])?$'') || !quantity(string(self)).isLessThan(quantity(''128Mi''))'
+                      disk:
+                        description: Room for what the box writes, on top of its image. At least 64Mi. It can grow, not shrink.
+                        maxLength: 24
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: write a size such as 512Mi, 1.5Gi or 2G, with no B; note that 512m would mean 0.512 bytes
+                          rule: string(self).matches('^([0-9]+(?:[.][0-9]+)?)([KMGT]i|[kMGT])?$')
+                        - message: must be at least 64Mi; a number with no unit counts bytes
+                          rule: '!string(self).matches(''^([0-9]+(?:[.][0-9]+)?)([KMGT]i|[kMGT])?$'') || !quantity(string(self)).isLessThan(quantity(''64Mi''))'
+                      pids:
+                        description: The most processes and threads at one time. 1024 unless set.
+                        type: integer
+                        maximum: 4194304
+                        minimum: 8
+                  cacheSize:
+                    description: The disk Volume that keeps layers between builds. 0 is none.
+                    default: 10Gi
+                    maxLength: 24
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size such as 512Mi, 1.5Gi or 2G, with no B; note that 512m would mean 0.512 bytes
+                      rule: string(self).matches('^([0-9]+(?:[.][0-9]+)?)([KMGT]i|[kMGT])?$')
+                  egress:
+                    description: What the build's steps may reach.
+                    type: object
+                    properties:
+                      mode:
+                        description: '`Public` is the internet, `AllowList` only what `allow` names, and `None` nothing. No
+                          mode reaches the node, the cluster or a private range.'
+                        type: string
+                        default: Public
+                        enum:
+                        - Public
+                        - AllowList
+                        - None
+                      allow:
+                        description: 'Names, wildcards, addresses and ranges, each with an optional port: `api.example.com`,
+                          `*.example.org:443`, `192.0.2.0/24`, `[2001:db8::/32]:53`.'
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 259
+                          x-kubernetes-validations:
+                          - message: write a name, address or range with an optional port, such as api.example.com, *.example.org:443,
+                              192.0.2.0/24 or [2001:db8::1]:53, with no scheme or path
+                            rule: 'self.matches(''^([*][.])?([a-zA-Z0-9_]([a-zA-Z0-9_-]{0,61}[a-zA-Z0-9])?[.])*[a-zA-Z]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$'')
+                              || self.matches(r''^([0-9.]+(/(0|[1-9][0-9]{0,2}))?(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*(/(0|[1-9][0-9]{0,2}))?|\[[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*(/(0|[1-9][0-9]{0,2}))?\](:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?)$'')
+                              && (self.contains(''.'') ? (isIP(self.find(''[0-9./]+'')) || isCIDR(self.find(''[0-9./]+'')))
+                              : (isIP(self.find(''[0-9a-fA-F:/]+'')) || isCIDR(self.find(''[0-9a-fA-F:/]+''))))'
+                        maxItems: 256
+                      deny:
+                        description: Addresses and ranges that `Public` leaves out, except where `allow` names them.
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 64
+                          x-kubernetes-validations:
+                          - message: write an address or range with an optional port, such as 192.0.2.0/24 or [2001:db8::1]:53,
+                              and no name
+                            rule: 'self.matches(r''^([0-9.]+(/(0|[1-9][0-9]{0,2}))?(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*(/(0|[1-9][0-9]{0,2}))?|\[[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:]*(/(0|[1-9][0-9]{0,2}))?\](:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?)$'')
+                              && (self.contains(''.'') ? (isIP(self.find(''[0-9./]+'')) || isCIDR(self.find(''[0-9./]+'')))
+                              : (isIP(self.find(''[0-9a-fA-F:/]+'')) || isCIDR(self.find(''[0-9a-fA-F:/]+''))))'
+                        maxItems: 256
+                    x-kubernetes-validations:
+                    - fieldPath: .allow
+                      message: 'has an effect only with mode: AllowList, or as exceptions to deny'
+                      rule: self.mode == 'AllowList' || !has(self.allow) || size(self.allow) == 0 || has(self.deny) && size(self.deny)
+                        > 0
+                    - fieldPath: .deny
+                      message: 'has an effect only with mode: Public'
+                      rule: self.mode == 'Public' || !has(self.deny) || size(self.deny) == 0
+                  nodeSelector:
+                    description: Labels that a node must have to be given the builder.
+                    type: object
+                    additionalProperties:
+                      type: string
+                      maxLength: 63
+                    maxProperties: 64
+                  tolerations:
+                    description: Taints that do not keep the builder off a node.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        key:
+                          description: The taint's key. With none, every key matches.
+                          type: string
+                          maxLength: 317
+                        operator:
+                          description: Whether the taint's value must match too.
+                          type: string
+                          default: Equal
+                          enum:
+                          - Equal
+                          - Exists
+                        value:
+                          description: The taint's value.
+                          type: string
+                          maxLength: 63
+                        effect:
+                          description: The taint's effect. With none, every effect matches.
+                          type: string
+                          enum:
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                      x-kubernetes-validations:
+                      - message: 'a toleration with no key needs operator: Exists'
+                        rule: has(self.key) || self.operator == 'Exists'
+                      - message: 'operator: Exists takes no value'
+                        rule: '!has(self.value) || self.operator == ''Equal'''
+                    maxItems: 64
+                required:
+                - dockerfile
+                x-kubernetes-validations:
+                - fieldPath: .args
+                  message: a name cannot be empty, or have = or a space in it
+                  rule: '!has(self.args) || self.args.all(name, name.matches(''^[^=[:space:]]+$''))'
               refreshInterval:
-                description: How often to look the tag up again. Unless set, it stays at the digest that it first had.
+                description: How often to look the tag, or a build's bases, up again. Unless set, they stay as they first
+                  were.
                 maxLength: 32
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: write a duration above zero, such as 500ms, 90s, 1h30m or 7d
                   rule: string(self).matches('^((?:[0-9]+(?:[.][0-9]+)?(?:d|h|ms|m|s))+|[0-9]+)$') && string(self).matches('[1-9]')
               refreshToken:
-                description: Any change looks the tag up again at once.
+                description: Any change does that at once, and tries a failed build again.
                 maxLength: 256
                 x-kubernetes-int-or-string: true
               start:
@@ -176,8 +450,9 @@ spec:
                 - small
                 - medium
                 - large
-            required:
-            - reference
+            x-kubernetes-validations:
+            - message: set exactly one of reference, build
+              rule: '(has(self.reference) ? 1 : 0) + (has(self.build) ? 1 : 0) == 1'
           status:
             description: What that is at present.
             type: object
@@ -329,6 +604,146 @@ spec:
                 description: How many spares are ready, of all sizes.
                 type: integer
                 default: 0
+              plan:
+                description: What the operator has made of `spec.build`.
+                type: object
+                properties:
+                  id:
+                    description: A new value asks for a build.
+                    type: string
+                  inputs:
+                    description: A hash of all that decides the result.
+                    type: string
+                  bases:
+                    description: The images that the Dockerfile takes from.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        names:
+                          description: How the Dockerfile writes it, with and without its ARGs filled in.
+                          type: array
+                          items:
+                            type: string
+                        image:
+                          description: The Image or preset that it is, if any.
+                          type: string
+                        version:
+                          description: What it resolved to.
+                          type: object
+                          properties:
+                            reference:
+                              description: The image as it was typed.
+                              type: string
+                            repository:
+                              description: Its registry host and path, in full.
+                              type: string
+                            digest:
+                              description: What the tag resolved to.
+                              type: string
+                            manifests:
+                              description: For each CPU architecture, the digest of its manifest.
+                              type: object
+                              additionalProperties:
+                                type: string
+                            resolvedAt:
+                              description: When the tag was first seen at this digest.
+                              type: string
+                              format: date-time
+                          required:
+                          - reference
+                          - repository
+                          - digest
+                          - manifests
+                      required:
+                      - names
+                      - version
+                  generation:
+                    description: The generation of the spec that it is for.
+                    type: integer
+                  askedAt:
+                    description: When that generation was first seen.
+                    type: string
+                    format: date-time
+                  refreshedAt:
+                    description: When the bases' tags were last looked up.
+                    type: string
+                    format: date-time
+                  refreshToken:
+                    description: The `spec.refreshToken` of that look-up.
+                    type: string
+                required:
+                - id
+                - inputs
+                - generation
+                - askedAt
+                - refreshedAt
+              build:
+                description: The latest build, as the gateway that drives it reports.
+                type: object
+                properties:
+                  id:
+                    description: The plan that this build carries out.
+                    type: string
+                  phase:
+                    description: How far it is.
+                    type: string
+                    enum:
+                    - Building
+                    - Succeeded
+                    - Failed
+                  step:
+                    description: The step that it is at, or at which it failed.
+                    type: string
+                    default: ''
+                  reason:
+                    description: Why it failed, in one word.
+                    type: string
+                    default: ''
+                  message:
+                    description: Why it failed, or what it waits for.
+                    type: string
+                    default: ''
+                  box:
+                    description: The builder.
+                    type: string
+                  nodeName:
+                    description: The builder's node.
+                    type: string
+                  startedAt:
+                    description: When it began.
+                    type: string
+                    format: date-time
+                  finishedAt:
+                    description: When it ended.
+                    type: string
+                    format: date-time
+                  driver:
+                    description: The gateway that drives it.
+                    type: string
+                  heldUntil:
+                    description: When another gateway may take it over.
+                    type: string
+                    format: date-time
+                  log:
+                    description: Once it has ended, the last lines of its output.
+                    type: array
+                    items:
+                      type: string
+                  logLines:
+                    description: How many lines there were in all.
+                    type: integer
+                    default: 0
+                  reference:
+                    description: The result of the last build that succeeded.
+                    type: string
+                required:
+                - id
+                - phase
+                - box
+                - startedAt
+                - driver
+                - heldUntil
             default:
               observedGeneration: -1
               usedByCount: 0

@@ -102,6 +102,10 @@ spec:
                 description: Whether images that name no registry are looked for here, in place of Docker Hub.
                 type: boolean
                 default: false
+              push:
+                description: Whether the namespace's builds may push with it.
+                type: boolean
+                default: false
             required:
             - host
             x-kubernetes-validations:

@@ -57,8 +57,8 @@ class Writer:
         manifest = {"apiVersion": kind.api_version, "kind": kind.kind, **body}
         await self._connection.call("PUT", path_of(kind, namespace, body["metadata"]["name"]), _STRICT, manifest)
 
-    async def delete(self, obj: Resource) -> None:
-        await Cluster(self._connection).delete(obj)
+    async def delete(self, obj: Resource, *, guard: bool = False) -> None:
+        await Cluster(self._connection).delete(obj, guard=guard)
         _audited("delete", obj, {})
 
 

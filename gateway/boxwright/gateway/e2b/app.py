@@ -12,7 +12,7 @@ from boxwright.crds.tunnel_urls import PATH_PREFIX
 from boxwright.gateway.access.authentication import KeyId
 from boxwright.gateway.access.authorization import may_exec
 from boxwright.gateway.e2b import creating, filesystem, interpreter, lifetime, processes, sandboxes, secrets, templates
-from boxwright.gateway.e2b.call import AnyCall
+from boxwright.gateway.e2b.call import AnyCall, Routes
 from boxwright.gateway.e2b.control import CONTROL, ControlCall
 from boxwright.gateway.e2b.ports import SandboxPorts
 from boxwright.gateway.e2b.sandbox_call import (
@@ -25,7 +25,8 @@ from boxwright.gateway.e2b.sandbox_call import (
     SandboxCall,
 )
 from boxwright.gateway.e2b.signed_urls import SignedUrls
-from boxwright.gateway.e2b.tokens import Tokens
+from boxwright.gateway.e2b.template_builds import UPLOAD_PATH, UPLOADS
+from boxwright.gateway.e2b.tokens import Purpose, Tokens
 from boxwright.gateway.e2b.transfers import FILES
 from boxwright.gateway.e2b.volume_files import PATH_START, VOLUME_FILES
 from boxwright.gateway.e2b.volumes import uid_in
@@ -65,6 +66,8 @@ class E2b:
             return await self._serve(SandboxCall, request, self._to_signed_url)
         if path.startswith(PATH_START):
             return await self._serve(ControlCall, request, self._to_volume)
+        if path.startswith(UPLOAD_PATH):
+            return await self._serve(ControlCall, request, self._to_upload)
         if label or _KEY_HEADER in headers or _CONTROL_PATH.match(path):
             return await self._serve(ControlCall, request, self._to_control_plane)
         return await handler(request)
@@ -91,11 +94,20 @@ class E2b:
 
     async def _to_volume(self, call: ControlCall) -> web.StreamResponse:
         uid = uid_in(call.request.path.removeprefix(PATH_START).partition("/")[0])
-        if not (uid.isascii() and (key := await self._tokens.key_behind(call.bearer_token, "volume", uid))):
-            raise ApiError(Reason.UNAUTHENTICATED, "the request has no valid token for this volume")
+        return await self._with_token(call, call.bearer_token, "volume", uid, VOLUME_FILES)
+
+    async def _to_upload(self, call: ControlCall) -> web.StreamResponse:
+        id = call.request.path.removeprefix(UPLOAD_PATH)
+        return await self._with_token(call, call.request.query.get("token", ""), "upload", id, UPLOADS)
+
+    async def _with_token(
+        self, call: ControlCall, token: str, purpose: Purpose, subject: str, routes: Routes[ControlCall]
+    ) -> web.StreamResponse:
+        if not (subject.isascii() and (key := await self._tokens.key_behind(token, purpose, subject))):
+            raise ApiError(Reason.UNAUTHENTICATED, f"the request has no valid token for this {purpose}")
         with await self._services.gate.admit(key) as call.caller:
             call.key, call.namespace = key, call.caller.login.identity.namespace
-            return await VOLUME_FILES.serve(call)
+            return await routes.serve(call)
 
     async def _to_sandbox(self, id: str, port: str, on_own_origin: bool, call: SandboxCall) -> web.StreamResponse:
         if not (port.isascii() and port.isdigit() and len(port) <= 5 and 0 < int(port) < 1 << 16):

@@ -105,7 +105,10 @@ class Fork(Wire):
 async def create(call: ControlCall) -> web.Response:
     wanted, caller, boxes = await call.body(NewSandbox), call.caller, call.services.boxes
     wanted.refuse_unsupported()
-    spec = wanted.spec() | await source_of(call, wanted.template)
+    source = await source_of(call, wanted.template)
+    spec = wanted.spec() | source
+    if resources := source.get("resources", {}) | wanted.resources().get("resources", {}):
+        spec["resources"] = resources
     await caller.require(may_exec(call.namespace))
     await call.services.secrets.require_all(call.namespace, wanted.network.secret_names())
     if wanted.network.allow_public_traffic:

@@ -9,24 +9,20 @@ from pydantic import Field
 from boxwright.api import limits
 from boxwright.api.errors import ApiError, Reason
 from boxwright.api.snapshots import CreateSnapshot, ListSnapshots
-from boxwright.crds.box import DEFAULT_PRESET
 from boxwright.crds.resource import READY
 from boxwright.crds.snapshot import Snapshot
 from boxwright.gateway.access.authorization import may_exec
 from boxwright.gateway.boxes.service import digest
+from boxwright.gateway.e2b import template_builds  # noqa: F401 - its routes must come before the refusal below
 from boxwright.gateway.e2b.call import Json, Wire, answer
 from boxwright.gateway.e2b.control import CONTROL, ControlCall, Page
 from boxwright.gateway.e2b.lifetime import WAIT_SECONDS
 from boxwright.gateway.e2b.notes import PREFIX
+from boxwright.gateway.e2b.template_names import DEFAULT_TAG, PRESETS, image_name, note_of
 from boxwright.gateway.failures import is_name, unsupported
 
 _AS_IN_E2B = {"user": "user", "workingDir": "/home/user"}
-_PRESETS: dict[str, Json] = {
-    "base": {"imageRef": {"name": DEFAULT_PRESET}, **_AS_IN_E2B},
-    "code-interpreter-v1": {"imageRef": {"name": "code"}, **_AS_IN_E2B},
-    "desktop": {"imageRef": {"name": "desktop"}},  # Its image has that user, so it shares other boxes' template.
-}
-_DEFAULT_TAG = ":default"
+_HAVE_THAT_USER = ("desktop",)  # So they share other boxes' template.
 # A name need not suit Kubernetes, and may pass to a newer snapshot. The annotation holds it, and the label its digest.
 _NAME = f"{PREFIX}name"
 _SANDBOX = f"{PREFIX}sandbox"
@@ -44,11 +40,14 @@ class SnapshotQuery(Page):
 
 async def source_of(call: ControlCall, template: str) -> Json:
     """The part of a Box's spec that a template id stands for."""
-    name = template.removesuffix(_DEFAULT_TAG)
-    if name in _PRESETS:
-        return _PRESETS[name]
+    name = template.removesuffix(DEFAULT_TAG)
+    if name in PRESETS:
+        return {"imageRef": {"name": PRESETS[name]}, **({} if name in _HAVE_THAT_USER else _AS_IN_E2B)}
     if found := await _snapshots_called(call, name):
         return {"snapshotRef": {"name": found[-1].name}}
+    if (image := await call.services.images.named(call.namespace, image_name(name))) and (note := note_of(image)):
+        main: Json = {} if image.spec.start else {"command": []}  # In E2B, a base image's own does not run.
+        return {"imageRef": {"name": image.name}, "resources": note.resources, **main}
     if not is_name(name):
         raise ApiError(Reason.NOT_FOUND, f"there is no template {template!r}: name an Image, a preset or a snapshot")
     return {"imageRef": {"name": name}}
@@ -60,8 +59,8 @@ async def take(call: ControlCall) -> web.Response:
     await call.caller.require(may_exec(box.namespace, box.name))
     request = CreateSnapshot(memory=wanted.memory, labels={_SANDBOX: box.status.id or ""})
     older: list[Snapshot] = []
-    if name := wanted.name and wanted.name.removesuffix(_DEFAULT_TAG):
-        if name in _PRESETS:
+    if name := wanted.name and wanted.name.removesuffix(DEFAULT_TAG):
+        if name in PRESETS:
             raise ApiError(Reason.ALREADY_EXISTS, f"{name} is the name of a template")
         request.labels[_NAME], request.annotations[_NAME] = digest(name), name
         older = [each async for each in _taken(call, f"{_NAME}={digest(name)}")]
@@ -83,10 +82,13 @@ async def list_snapshots(call: ControlCall) -> web.Response:
 
 @CONTROL.add("DELETE", "/templates/{template}")
 async def delete(call: ControlCall) -> web.StreamResponse:
-    name = call.parts["template"].removesuffix(_DEFAULT_TAG)
+    name = call.parts["template"].removesuffix(DEFAULT_TAG)
     if name == "tags":
         return await refuse_templates(call)
     names = [each.name for each in await _snapshots_called(call, name)]
+    if not names and (image := await call.services.images.named(call.namespace, image_name(name))) and note_of(image):
+        await call.services.images.delete_all(call.caller, call.namespace, [image])
+        return answer()
     for each in names or [name]:
         await call.services.snapshots.delete(call.caller, call.namespace, each)
     return answer()
@@ -94,7 +96,7 @@ async def delete(call: ControlCall) -> web.StreamResponse:
 
 @CONTROL.add(hdrs.METH_ANY, "/templates{rest:.*}", "/v2/templates{rest:.*}", "/v3/templates{rest:.*}")
 async def refuse_templates(_: ControlCall) -> web.Response:
-    raise unsupported("template builds, tags and listings", "create an Image, and use its name as the template")
+    raise unsupported("listing templates or moving their tags", "each is an Image, so use `boxwright image`")
 
 
 async def _snapshots_called(call: ControlCall, name: str) -> list[Snapshot]:
@@ -121,7 +123,7 @@ async def _taken(call: ControlCall, labels: str) -> AsyncIterator[Snapshot]:
 
 def _id(snapshot: Snapshot) -> str:
     name = snapshot.metadata.annotations.get(_NAME, snapshot.name)
-    return name if ":" in name else name + _DEFAULT_TAG
+    return name if ":" in name else name + DEFAULT_TAG
 
 
 def _age(snapshot: Snapshot) -> str:

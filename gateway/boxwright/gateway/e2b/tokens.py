@@ -7,7 +7,7 @@ from typing import Literal
 from boxwright.gateway.access.authentication import KeyId
 from boxwright.gateway.signing import Signer
 
-Purpose = Literal["envd", "traffic", "public", "volume"]
+Purpose = Literal["envd", "traffic", "public", "volume", "upload"]
 
 _FORM = re.compile("([0-9a-f]{40})[0-9a-f]{40}")
 

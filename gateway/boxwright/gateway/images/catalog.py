@@ -25,7 +25,7 @@ from boxwright.registry.references import DOCKER_HUB, parse_reference
 
 ALIAS_LABEL = f"{GROUP}/alias-of"  # The uid of the other Image.
 
-_ROUTE_WORDS = ("load", "pull", "registries", "usage")
+_ROUTE_WORDS = ("build", "contexts", "load", "pull", "registries", "usage")
 _LONGEST_PAUSE = 1.0
 
 
@@ -60,12 +60,20 @@ class Catalog:
         originals = [image for image in images if ALIAS_LABEL not in image.metadata.labels]
         for matches in (
             [image for image in images if image.name == wanted],
-            [image for image in originals if _in_full(image.spec.reference) == _in_full(wanted)],
+            [image for image in originals if _in_full(image.reference) == _in_full(wanted)],
             [image for image in originals if image.status.current and image.status.current.repository == wanted],
         ):
             if matches:
                 return [image for image in matches if image.namespace == namespace] or matches[:1]
         raise ApiError(Reason.NOT_FOUND, f"there is no image {wanted!r} in the namespace {namespace}")
+
+    async def named(self, namespace: str, name: str) -> Image | None:
+        """What a box's `imageRef` would find. It checks no right."""
+        if not is_name(name):
+            return None
+        return await self._cluster.get(Image, name, namespace) or await self._cluster.get(
+            Image, name, self._system_namespace
+        )
 
     async def name_meant_by(self, namespace: str, reference: str) -> str | None:
         """For clients with no `imageRef`: the Image or preset of that very name, or the alias that its tag names."""
@@ -75,7 +83,7 @@ class Catalog:
         if repository:
             alias = await self._cluster.get(Image, name, namespace)
             is_alias = alias and ALIAS_LABEL in alias.metadata.labels
-            is_meant = alias and _in_full(f"{alias.spec.reference.partition('@')[0]}:{name}") == _in_full(reference)
+            is_meant = alias and _in_full(f"{alias.reference.partition('@')[0]}:{name}") == _in_full(reference)
             return name if is_alias and is_meant else None
         places = namespace, self._system_namespace
         return name if any(await asyncio.gather(*(self._cluster.get(Image, name, each) for each in places))) else None
@@ -105,6 +113,22 @@ class Catalog:
         writer, earlier = await self._prepare(caller, namespace, name)
         spec = {"reference": await self._loader.load(namespace, archive, size)}
         return await self._put(writer, namespace, name, earlier, spec, wait)
+
+    async def build(
+        self,
+        caller: Caller,
+        namespace: str,
+        name: str,
+        changes: Mapping[str, Any],
+        *,
+        annotations: Mapping[str, str] | None = None,
+        wait: float,
+    ) -> Image:
+        """`changes` has the spec's `build`. If neither that nor a base has changed, the last result stands."""
+        await caller.require(may_build(namespace))
+        writer, earlier = await self._prepare(caller, namespace, name)
+        spec = {"refreshToken": new_token(), **changes}
+        return await self._put(writer, namespace, name, earlier, spec, wait, annotations)
 
     async def change(
         self, caller: Caller, namespace: str, wanted: str, changes: Mapping[str, Any], *, wait: float
@@ -158,13 +182,21 @@ class Catalog:
         return await caller.writer(Right("create", Image.plural, namespace)), None
 
     async def _put(
-        self, writer: Writer, namespace: str, name: str, earlier: Image | None, spec: Mapping[str, Any], wait: float
+        self,
+        writer: Writer,
+        namespace: str,
+        name: str,
+        earlier: Image | None,
+        spec: Mapping[str, Any],
+        wait: float,
+        annotations: Mapping[str, str] | None = None,
     ) -> Image:
+        metadata = {"name": name, **({"annotations": annotations} if annotations else {})}
         if earlier:
-            spec = _replacing(spec, earlier.spec.to_json())
-            image = await writer.patch(earlier, {"metadata": {"labels": {ALIAS_LABEL: None}}, "spec": spec})
+            spec = _replacing({"reference": None, "build": None, **spec}, earlier.spec.to_json())
+            image = await writer.patch(earlier, {"metadata": metadata | {"labels": {ALIAS_LABEL: None}}, "spec": spec})
         else:
-            image = await writer.create(Image, namespace, {"metadata": {"name": name}, "spec": spec})
+            image = await writer.create(Image, namespace, {"metadata": metadata, "spec": spec})
         try:
             return await self._ready(image, wait) if wait else image
         except ApiError as error:
@@ -186,7 +218,7 @@ class Catalog:
                     raise stalled(f"the image {image.name}", cause)
                 if found.status.holds(READY):
                     return found
-        raise ApiError(Reason.TIMEOUT, f"the image {image.name} is not ready after {wait:g} s, and its pull goes on")
+        raise ApiError(Reason.TIMEOUT, f"the image {image.name} is not ready after {wait:g} s, and work on it goes on")
 
     async def _delete(self, caller: Caller, images: list[Image]) -> None:
         namespace, names = images[0].namespace, {image.name for image in images}
@@ -195,6 +227,11 @@ class Catalog:
             raise ApiError(Reason.INVALID_STATE, f"the image is in use by these boxes: {', '.join(users[:20])}")
         for writer, image in zip(writers, images, strict=True):
             await writer.delete(image)
+
+
+def may_build(namespace: str) -> Right:
+    """A build runs its Dockerfile in a new box."""
+    return Right("create", "boxes", namespace)
 
 
 def size_of(image: Image) -> int | None:

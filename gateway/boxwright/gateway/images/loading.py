@@ -50,7 +50,7 @@ class Loader:
         node: str | None = None,
     ) -> AsyncIterator[Outcome]:
         """Yields what the node makes of the archive, and hangs up afterwards."""
-        _check_size(size or 0)
+        check_size(size or 0, limits.IMAGE_ARCHIVE_BYTES)
         node = await self._choose_node(node)
         reader, writer = await self._nodes.open(node, request)
         try:
@@ -67,36 +67,40 @@ class Loader:
         finally:
             writer.transport.abort()
 
-    async def _choose_node(self, wanted: str | None) -> str:
-        """If possible one that takes any box, since the image's boxes will have no other."""
+    async def ready_nodes(self) -> list[tuple[Node, NodeReport]]:
         leases = {lease.name: lease for lease in await self._cluster.list(Lease, self._settings.system_namespace)}
         fresh_since = now() - timedelta(seconds=LEASE_SECONDS)
         ready = []
         for node in await self._cluster.list(Node):
             lease = leases.get(LEASE_PREFIX + node.name)
-            if not (lease and lease.spec.renew_time and lease.spec.renew_time > fresh_since) or node.spec.unschedulable:
+            if not (lease and lease.spec.renew_time and lease.spec.renew_time > fresh_since):
                 continue
-            if (report := NodeReport.from_lease(lease)) and not report.problem and wanted in (None, node.name):
-                ready.append(node)
-        if not ready:
+            if (report := NodeReport.from_lease(lease)) and not report.problem:
+                ready.append((node, report))
+        return ready
+
+    async def _choose_node(self, wanted: str | None) -> str:
+        """If possible one that takes any box, since the image's boxes will have no other."""
+        nodes = (node for node, _ in await self.ready_nodes() if not node.spec.unschedulable)
+        if not (ready := [node for node in nodes if wanted in (None, node.name)]):
             subject = f"the node {wanted} is not" if wanted else "no node is"
             raise ApiError(Reason.UNAVAILABLE, f"{subject} ready to take the archive")
         return random.choice([node for node in ready if not node.spec.taints] or ready).name
 
 
 async def _send(archive: AsyncIterable[bytes], writer: asyncio.StreamWriter) -> None:
-    async def checked() -> AsyncIterator[bytes]:
-        sent = 0
-        async for piece in archive:
-            sent += len(piece)
-            _check_size(sent)
-            yield piece
-
     with contextlib.suppress(OSError):  # The reader hears of it too.
-        await write_pieces(checked(), writer)
+        await write_pieces(within(archive, limits.IMAGE_ARCHIVE_BYTES), writer)
 
 
-def _check_size(size: int) -> None:
-    if size > limits.IMAGE_ARCHIVE_BYTES:
-        limit = format_quantity(limits.IMAGE_ARCHIVE_BYTES)
-        raise ApiError(Reason.TOO_LARGE, f"the archive is larger than the limit of {limit}")
+async def within(archive: AsyncIterable[bytes], limit: int) -> AsyncIterator[bytes]:
+    sent = 0
+    async for piece in archive:
+        sent += len(piece)
+        check_size(sent, limit)
+        yield piece
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise ApiError(Reason.TOO_LARGE, f"the archive is larger than the limit of {format_quantity(limit)}")

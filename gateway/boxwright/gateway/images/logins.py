@@ -37,7 +37,7 @@ class Logins:
         spec = {
             "host": wanted.registry_host,
             "repositoryPrefix": wanted.repository_prefix,
-            **wanted.model_dump(include={"transport", "ca", "search"}, exclude_none=True),
+            **wanted.model_dump(include={"transport", "ca", "search", "push"}, exclude_none=True),
         }
         if wanted.username is None:
             return await writer.create(RegistryLogin, namespace, {"metadata": {"name": name}, "spec": spec})

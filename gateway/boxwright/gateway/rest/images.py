@@ -1,16 +1,25 @@
 """Routes about images and registry logins."""
 
+import re
+import time
+from contextlib import aclosing
 from typing import Any
+
+from aiohttp import web
 
 from boxwright.api import images as api
 from boxwright.api import limits, routes
 from boxwright.api.base import Page, Wait
-from boxwright.crds.image import Image
+from boxwright.api.errors import ApiError, Reason
+from boxwright.api.streams import KEEPALIVE_SECONDS, LINES
+from boxwright.crds.build import UPLOAD_ID
+from boxwright.crds.image import Image, is_in_bucket, is_loaded
 from boxwright.crds.registry_login import RegistryLogin
 from boxwright.crds.resource import READY, now
+from boxwright.gateway.builds.contexts import held_uploads
 from boxwright.gateway.images.catalog import size_of
 from boxwright.gateway.images.logins import USERNAME_ANNOTATION
-from boxwright.gateway.rest.call import Call, handles
+from boxwright.gateway.rest.call import Call, handles, to_lines
 
 
 @handles(routes.LIST_IMAGES)
@@ -52,6 +61,33 @@ async def load(call: Call) -> api.ImageDetail:
     query, size = call.query(api.LoadImage), call.request.content_length
     image = await call.services.images.load(call.caller, call.namespace, query.name, call.pieces(), size, query.wait)
     return await detail(call, image)
+
+
+@handles(routes.BUILD_IMAGE)
+async def build(call: Call) -> api.ImageDetail:
+    wait, wanted = call.query(Wait).wait, await call.body(api.BuildImage)
+    changes = _changes(wanted) | {"build": wanted.build}
+    image = await call.services.images.build(call.caller, call.namespace, wanted.name, changes, wait=wait)
+    return await detail(call, image)
+
+
+@handles(routes.UPLOAD_CONTEXT)
+async def upload_context(call: Call) -> None:
+    if not re.fullmatch(UPLOAD_ID, id := call.parts["upload"]):
+        raise ApiError(Reason.INVALID_ARGUMENT, "a context's id is its SHA-256, in lower-case hexadecimal")
+    await call.services.builds.upload(call.caller, call.namespace, id, call.pieces(), call.request.content_length)
+
+
+@handles(routes.READ_BUILD_LOG)
+async def read_build_log(call: Call) -> web.StreamResponse:
+    query, builds, sent_at = call.query(api.ReadBuildLog), call.services.builds, time.monotonic()
+    image = await builds.get(call.caller, call.namespace, call.parts["image"])
+    async with aclosing(builds.follow(image, query.build, query.offset)) as log:
+        async for id, offset, lines in log:
+            if lines or time.monotonic() - sent_at > KEEPALIVE_SECONDS:
+                await call.send(LINES, to_lines([api.BuildLines(build=id, offset=offset, lines=lines)]))
+                sent_at = time.monotonic()
+    return await call.finish(LINES, [])
 
 
 @handles(routes.DELETE_IMAGE)
@@ -98,12 +134,12 @@ def _changes(wanted: api.ImageChanges) -> dict[str, Any]:
 def describe(call: Call, image: Image) -> api.ImageInfo:
     status, current, ready = image.status, image.status.current, image.status.condition(READY)
     is_preset, is_ready = image.namespace != call.namespace, status.holds(READY)
-    name = image.spec.reference.partition("@")[0]
+    name = image.reference.partition("@")[0]
     return api.ImageInfo(
         name=image.name,
-        reference=image.spec.reference,
+        reference=image.reference,
         repository=current.repository if current else "",
-        tag=name.rpartition("/")[2].partition(":")[2] or ("latest" if name == image.spec.reference else ""),
+        tag=name.rpartition("/")[2].partition(":")[2] or ("latest" if name == image.reference else ""),
         id=status.digest or "",
         cached_at=(current and current.resolved_at) or image.metadata.creation_timestamp or now(),
         size_bytes=size_of(image),
@@ -126,12 +162,27 @@ async def detail(call: Call, image: Image) -> api.ImageDetail:
             digest=version.digest,
             source_ref=version.reference,
             recorded_at=version.resolved_at or now(),
-            aliases=[alias.name for alias in aliases if alias.spec.reference.endswith(version.digest)],
+            aliases=[alias.name for alias in aliases if alias.reference.endswith(version.digest)],
         )
         for version in image.status.versions
     ]
     names = [each.name for each in aliases]
-    return api.ImageDetail(**vars(describe(call, image)), aliases=names, versions=versions, start=image.spec.start)
+    more = {"aliases": names, "versions": versions, "start": image.spec.start, "build": _describe_build(image)}
+    return api.ImageDetail(**vars(describe(call, image)), **more)
+
+
+def _describe_build(image: Image) -> api.BuildInfo | None:
+    if not (build := image.status.build):
+        return None
+    result = build.reference
+    return api.BuildInfo(
+        id=build.id,
+        phase=build.phase,
+        step=build.step,
+        log_lines=build.log_lines,
+        place=None if not result else "node" if is_loaded(result) else "bucket" if is_in_bucket(result) else "registry",
+        uploads=held_uploads(image),
+    )
 
 
 def describe_login(login: RegistryLogin) -> api.RegistryInfo:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from boxwright.aio.waiting import in_thread
 from boxwright.bucket import Objects
 from boxwright.crds.bucket_settings import BucketGrant
-from boxwright.node.saves import SaveError
+from boxwright.node.damage import SaveError
 
 PART_SIZE = 16 << 20
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from boxwright.crds.image_source import Endpoint, ImageSource
 from boxwright.node.images.folders import allocated_bytes
+from boxwright.node.images.in_bucket import fetch_from_bucket
 from boxwright.node.images.limits import check_size, supervised
 from boxwright.registry import skopeo
 from boxwright.registry.errors import Reason, RegistryError
@@ -38,6 +39,9 @@ async def download(
     """`known_layers` are folders of layers, named by digest, that need not be fetched again."""
     if source.layout is not None:
         return _open_layout(source.layout, digest)
+    if source.bucket is not None:
+        await fetch_from_bucket(source.bucket, digest, scratch / "download", progress)
+        return _open_layout(scratch / "download", digest)
     if not source.endpoints:
         raise RegistryError(Reason.NOT_FOUND, "the image was loaded from an archive, and this node no longer has it")
 

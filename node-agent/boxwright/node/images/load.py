@@ -5,8 +5,9 @@ from collections.abc import AsyncIterable
 from pathlib import Path
 
 from boxwright.crds.box import ResolvedImage
-from boxwright.crds.image import loaded_repository
-from boxwright.crds.image_source import ImageSource
+from boxwright.crds.image import BUCKET_HOST, LOADED_HOST, loaded_repository
+from boxwright.crds.image_source import ImageDestination, ImageSource
+from boxwright.node.images.in_bucket import store_in_bucket
 from boxwright.node.images.limits import check_size, supervised, watch_free_space, watch_size, watch_time
 from boxwright.node.images.pack import GZIP_MAGIC, ZSTD_MAGIC, confined
 from boxwright.node.images.store import ImageStore
@@ -19,23 +20,31 @@ from boxwright.registry.manifests import (
     parse_document,
     read_from_layout,
 )
-from boxwright.registry.skopeo import COPY_TAG
+from boxwright.registry.skopeo import COPY_TAG, push_image
 
 _ARCHIVE, _LAYOUT = "archive", "layout"
 
 
-async def load_image(store: ImageStore, namespace: str, archive: AsyncIterable[bytes]) -> str:
+async def load_image(
+    store: ImageStore, namespace: str, archive: AsyncIterable[bytes], destination: ImageDestination | None = None
+) -> str:
     """Return the reference by which that namespace can use the image, or raise RegistryError."""
+    destination = destination or ImageDestination()
     async with store.scratch() as scratch:
         await supervised(_receive(archive, scratch / _ARCHIVE), watch_free_space(scratch))
         await supervised(_convert(scratch), watch_free_space(scratch), watch_size(scratch), watch_time())
         (scratch / _ARCHIVE).unlink()
-        digest = _manifest_digest(scratch / _LAYOUT)
-        repository = loaded_repository(namespace, HOST_ARCHITECTURE)
+        digest = _manifest_digest(layout := scratch / _LAYOUT)
+        if endpoint := destination.endpoint:  # Its boxes then pull it as they would any other.
+            pushed = await supervised(push_image(layout, endpoint, destination.tag), watch_time())
+            return f"{endpoint.repository}:{destination.tag}@{pushed}"
+        if destination.bucket:
+            await store_in_bucket(destination.bucket, layout, digest)
+        repository = loaded_repository(namespace, HOST_ARCHITECTURE, BUCKET_HOST if destination.bucket else LOADED_HOST)
         reference = f"{repository}@{digest}"
 
         async def source() -> ImageSource:
-            return ImageSource(layout=scratch / _LAYOUT)
+            return ImageSource(layout=layout)
 
         image = ResolvedImage(reference=reference, repository=repository, digest=digest, manifest_digest=digest)
         await store.ensure(image, source)

@@ -1,16 +1,19 @@
 """One pull, from nothing to a published folder."""
 
+import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from boxwright.aio.waiting import in_thread
 from boxwright.crds.box import ResolvedImage
+from boxwright.crds.image import is_loaded
 from boxwright.crds.image_source import ImageSource
 from boxwright.linux.files import publish
 from boxwright.node.images.download import Progress, download, size_of
 from boxwright.node.images.limits import supervised, watch_free_space, watch_size, watch_time
 from boxwright.node.images.pack import pack
-from boxwright.node.images.stored import DISK, LAYERS, RECORD, Record
+from boxwright.node.images.stored import DISK, LAYERS, LAYOUT, RECORD, Record
 from boxwright.registry.errors import Reason, RegistryError
 from boxwright.registry.manifests import blob_path
 
@@ -36,7 +39,9 @@ async def pull(
             config=config,
         )
         (draft / RECORD).write_text(record.model_dump_json())
-        if source.layout is None:  # The image's next version will share most of them.
+        if is_loaded(image.repository):
+            shutil.copytree(fetched.layout, draft / LAYOUT, copy_function=os.link)
+        elif source.endpoints:  # The image's next version will share most of them.
             for digest in {layer.digest for layer in fetched.layers}:
                 blob_path(fetched.layout, digest).rename(draft / LAYERS / digest)
 

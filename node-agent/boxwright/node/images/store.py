@@ -101,6 +101,10 @@ class ImageStore:
     def held(self) -> list[StoredImage]:
         return list(self._images.values())
 
+    def known_layers(self, image: ResolvedImage) -> list[Path]:
+        """A manifest can name any digest, so taking layers from other repositories would leak private ones."""
+        return [each.folder / LAYERS for each in self._images.values() if each.repository == image.repository]
+
     def pinned(self) -> set[Path]:
         cutoff = time.time() - LOADED_GRACE_SECONDS
         return set(self._pins) | {
@@ -151,12 +155,10 @@ class ImageStore:
         def progress(done: int, total: int) -> None:
             self._report(folder, report.replace(bytes_done=done, bytes_total=total))
 
-        # A manifest can name any digest, so taking layers from other repositories would leak private ones.
-        known_layers = [each.folder / LAYERS for each in self._images.values() if each.repository == image.repository]
         scratch, outcome = self._scratch_name(), None
         progress(0, 0)
         try:
-            await pull(image, source, folder, scratch, known_layers, progress)
+            await pull(image, source, folder, scratch, self.known_layers(image), progress)
         except RegistryError as error:
             outcome = report.replace(state="Failed", message=error.message)
             return source, error

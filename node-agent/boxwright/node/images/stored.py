@@ -9,6 +9,7 @@ from boxwright.crds.node_report import ImageReport
 
 DISK = "image.erofs"
 LAYERS = "layers"
+LAYOUT = "layout"  # Only of an image that no registry or bucket has.
 RECORD = "image.json"
 TEMPLATES = "templates"
 

@@ -13,12 +13,12 @@ from boxwright.crds.box import BoxSpec
 from boxwright.crds.origin import Inheritance
 from boxwright.crds.portable import imported_image, portable_settings
 from boxwright.crds.units import GIB, MIB, TIB, format_quantity
+from boxwright.node.damage import SaveError
 from boxwright.node.images.limits import MAX_IMAGE_BYTES
 from boxwright.node.network import GuestNetwork
 from boxwright.node.run import Run
 from boxwright.node.saves.manifest import FORMAT, Manifest, Memory
 from boxwright.node.saves.packing import Contents, Parcel, Stream, pack, unpack
-from boxwright.node.saves.save import SaveError
 from boxwright.node.vmm.base import DISK, IMAGE, MEMORY, PATCH, SYSTEM
 from boxwright.node.vmm.memory import LARGEST_PATCH
 

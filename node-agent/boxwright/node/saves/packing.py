@@ -11,10 +11,11 @@ import zstandard
 from pydantic import BaseModel, Field
 
 from boxwright.aio.waiting import in_thread
+from boxwright.node.damage import SaveError
 from boxwright.node.disks import require_room
 from boxwright.node.saves.checksums import BLOCK_SIZE, Digest, checksum, data_blocks
 from boxwright.node.saves.manifest import Manifest
-from boxwright.node.saves.save import Save, SaveError
+from boxwright.node.saves.save import Save
 from boxwright.node.vmm.base import PATCH
 from boxwright.node.vmm.memory import is_dense
 

@@ -11,6 +11,7 @@ from typing import Self
 from pydantic import TypeAdapter
 
 from boxwright.linux.files import fsync_path, replace_durably
+from boxwright.node.damage import SaveError
 from boxwright.node.disks import copy_disk
 from boxwright.node.saves.checksums import checksum
 from boxwright.node.saves.manifest import FORMAT, Manifest
@@ -20,10 +21,6 @@ MANIFEST = "manifest.json"
 CHECKSUMS = "checksums.json"
 
 _CHECKSUMS = TypeAdapter(dict[str, str])
-
-
-class SaveError(Exception):
-    """The save is damaged, or cannot be used here."""
 
 
 @dataclass

@@ -26,6 +26,7 @@ from boxwright.operator.boxes.placement import Candidate, Obstacle, Reason, plac
 from boxwright.operator.boxes.sources import Source, UnusableError, from_parent, from_snapshot
 from boxwright.operator.dependents import Dependents
 from boxwright.operator.images import ImageResolver, Resolution
+from boxwright.operator.images.planner import conditions_of
 from boxwright.operator.quotas.keeper import Quotas
 from boxwright.operator.view import View
 from boxwright.operator.volumes.bindings import Bindings
@@ -194,7 +195,7 @@ class BoxReconciler:
             resolution = lookup.task.result()
         except RegistryError as error:
             self._wanting_a_node.pop(key, None)
-            await self._report(box, stalled(error.reason, error.message))
+            await self._report(box, conditions_of(error))
             return _retry_seconds(box)
         images = {name: image for name in resolution.architectures if (image := resolution.for_architecture(name))}
         box = await self._within_quota(box.replace(spec=box.spec.at_least(resolution.min_size)))

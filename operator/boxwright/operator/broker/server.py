@@ -9,9 +9,10 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from boxwright.crds.box import Box
+from boxwright.crds.box import Box, ResolvedImage
 from boxwright.crds.broker import CERTIFICATE_ROUTE, REFUSED, ROUTE, Refusal, Refused
-from boxwright.crds.image import Image
+from boxwright.crds.image import BUCKET_HOST, Image, ImageVersion
+from boxwright.crds.image_source import ImageDestination, ImageSource
 from boxwright.crds.inputs import narrowed
 from boxwright.crds.resource import Key, Model
 from boxwright.crds.settings import Settings
@@ -54,6 +55,8 @@ class BrokerServer:
             (Box.plural, "saves", partial(self._grant, self._view.boxes)),
             (Snapshot.plural, "saves", partial(self._grant, self._view.snapshots)),
             (Image.plural, "source", self._image_source),
+            (Image.plural, "base", self._base_source),
+            (Image.plural, "destination", self._destination),
         ):
             app.router.add_get(ROUTE.format(namespace="{namespace}", plural=plural, name="{name}", part=part), handler)
         app.router.add_get(INSTALLATION_KEY_ROUTE, self._host_key)
@@ -103,19 +106,39 @@ class BrokerServer:
         box = await self._callers_own(request, self._view.boxes)
         if box.status.image is None:
             raise web.HTTPConflict(text=f"the Box {box.key} has no resolved image")
-        return _answer(await self._resolver.source(box.namespace, box.status.image))
+        return _answer(await self._source(box.namespace, box.status.image))
 
     async def _image_source(self, request: web.Request) -> web.Response:
         image = await self._callers_own(request, self._view.images)
         if image.status.current is None:
             raise web.HTTPConflict(text=f"the Image {image.key} is not resolved")
-        return _answer(await self._resolver.source(image.namespace, image.status.current))
+        return _answer(await self._source(image.namespace, image.status.current))
+
+    async def _base_source(self, request: web.Request) -> web.Response:
+        image = await self._callers_own(request, self._view.images, building=True)
+        for base in image.status.plan.bases if image.status.plan else ():
+            if f"{base.version.repository}@{base.version.digest}" == request.query.get("base"):
+                return _answer(await self._source(image.namespace, base.version))
+        raise web.HTTPConflict(text=f"the Image {image.key} has no such base")
+
+    async def _destination(self, request: web.Request) -> web.Response:
+        image = await self._callers_own(request, self._view.images, building=True)
+        if image.spec.build and image.spec.build.push:
+            return _answer(await self._resolver.destination(image.namespace, image.spec.build.push))
+        grant = await self._grants.grant(image.namespace) if self._settings.bucket.name else None
+        return _answer(ImageDestination(bucket=grant))
+
+    async def _source(self, namespace: str, image: ResolvedImage | ImageVersion) -> ImageSource:
+        for owner in (namespace, self._settings.system_namespace):
+            if image.repository.startswith(f"{BUCKET_HOST}/{owner}/"):
+                return ImageSource(bucket=await self._grants.grant(owner))
+        return await self._resolver.source(namespace, image)
 
     async def _grant(self, store: Store[Placed], request: web.Request) -> web.Response:
         return _answer(await self._grants.grant((await self._callers_own(request, store)).namespace))
 
-    async def _callers_own(self, request: web.Request, store: Store[Placed]) -> Placed:
-        """The object that the request is about, provided that it is placed on the caller's node."""
+    async def _callers_own(self, request: web.Request, store: Store[Placed], *, building: bool = False) -> Placed:
+        """The object that the request is about, provided that it is placed, or being built, on the caller's node."""
         node = (await self._caller(request)).node
         if node is None:
             raise web.HTTPForbidden(text="only node agents may ask for this")
@@ -124,7 +147,7 @@ class BrokerServer:
         # The node has its own watch, and may be ahead of ours.
         if obj is None or obj.metadata.resource_version != request.query.get("resourceVersion"):
             obj = await self._cluster.get(store.kind, key.name, key.namespace)
-        if obj is None or obj.uid != request.query.get("uid") or not _is_on(obj, node):
+        if obj is None or obj.uid != request.query.get("uid") or not _is_on(obj, node, building):
             raise web.HTTPForbidden(text=f"the {store.kind.kind} {key} is not placed on {node}")
         return obj
 
@@ -137,8 +160,10 @@ class BrokerServer:
         )
 
 
-def _is_on(obj: Box | Snapshot | Image, node: str) -> bool:
-    return obj.status.is_kept_by(node) if isinstance(obj, Image) else obj.status.node_name == node
+def _is_on(obj: Box | Snapshot | Image, node: str, building: bool) -> bool:
+    if isinstance(obj, Image):
+        return obj.status.is_being_built_on(node) if building else obj.status.is_kept_by(node)
+    return obj.status.node_name == node
 
 
 def _answer(body: Model, status: int = 200) -> web.Response:

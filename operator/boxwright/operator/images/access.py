@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from boxwright.crds.box import ResolvedImage
 from boxwright.crds.core import Secret
-from boxwright.crds.image import ImageVersion, is_loaded
-from boxwright.crds.image_source import Endpoint, ImageSource
+from boxwright.crds.image import ImageVersion, is_in_bucket, is_loaded
+from boxwright.crds.image_source import Endpoint, ImageDestination, ImageSource
 from boxwright.crds.registry_login import RegistryLogin
 from boxwright.crds.resource import READY
 from boxwright.crds.settings import Settings
@@ -14,6 +14,7 @@ from boxwright.operator.view import View
 from boxwright.registry.credentials import read_credentials
 from boxwright.registry.errors import Reason, RegistryError
 from boxwright.registry.logins import best_login, endpoints_of
+from boxwright.registry.references import DOCKER_HUB, parse_reference
 
 
 class Access:
@@ -42,7 +43,7 @@ class Access:
 
     def routes(self, repository: str, logins: list[RegistryLogin]) -> list[tuple[Endpoint, RegistryLogin | None]]:
         """Each place to try, with the login for that very host: a registry's password never goes to its mirror."""
-        if repository in self._settings.layouts or is_loaded(repository):
+        if repository in self._settings.layouts or is_loaded(repository) or is_in_bucket(repository):
             return []
         endpoints = endpoints_of(repository, self._settings.registry_mirrors)
         return [(endpoint, best_login(logins, endpoint.repository)) for endpoint in endpoints]
@@ -53,6 +54,18 @@ class Access:
             for endpoint, login in self.routes(repository, logins)
         ]
         return ImageSource(endpoints=endpoints, layout=self._settings.layouts.get(repository))
+
+    async def destination(self, namespace: str, text: str) -> ImageDestination:
+        """A password that was given for pulls may be good for pushes too, so a login must opt in."""
+        reference = parse_reference(text)
+        if reference.digest:
+            raise RegistryError(Reason.INVALID_REFERENCE, f"{text} has a digest, and a push takes a tag")
+        reference = reference if reference.host else reference.under(DOCKER_HUB)
+        if not (login := best_login((each for each in self.logins(namespace) if each.spec.push), reference.repository)):
+            message = f"a push to {reference.repository} needs a RegistryLogin for it that has `push: true`"
+            raise RegistryError(Reason.PUSH_REFUSED, message)
+        (endpoint,) = endpoints_of(reference.repository, {})
+        return ImageDestination(endpoint=logged_in(endpoint, login, await self.secret_of(login)), tag=reference.version)
 
     async def secret_of(self, login: RegistryLogin) -> Secret | None:
         if login.spec.secret_ref is None:

@@ -8,7 +8,7 @@ from math import inf
 
 from boxwright.crds.box import Box
 from boxwright.crds.core import Node
-from boxwright.crds.image import VERSIONS_KEPT, Image, ImageStatus, ImageVersion
+from boxwright.crds.image import VERSIONS_KEPT, Image, ImageStatus, ImageVersion, is_loaded
 from boxwright.crds.registry_login import RegistryLogin
 from boxwright.crds.resource import Key, now, stalled
 from boxwright.crds.settings import Settings
@@ -18,14 +18,16 @@ from boxwright.kube.queue import ReconcileQueue
 from boxwright.operator.images.access import Access
 from boxwright.operator.images.image_status import with_pull, with_users
 from boxwright.operator.images.lookups import Lookups
+from boxwright.operator.images.planner import Planner, refresh_in, with_build
 from boxwright.operator.images.spares import with_spares
 from boxwright.operator.images.status import report
 from boxwright.operator.view import View
 from boxwright.registry.errors import Reason, RegistryError
 
 RETRY_SECONDS = 10.0
-SHORTEST_REFRESH_SECONDS = 1.0
 GATHER_SECONDS = 1.0  # Changes to boxes and node reports wait this long, so a burst of them costs one write.
+
+_ALONE = ", and only there: there is neither a bucket nor a spec.build.push"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class _Check:
     inputs: Hashable
     next_at: float
     error: RegistryError | None
+    plan_error: RegistryError | None
 
 
 class ImageReconciler:
@@ -47,6 +50,7 @@ class ImageReconciler:
         self._events = events
         self._access = access
         self._lookups = lookups
+        self._planner = Planner(cluster, view, access, lookups, settings.system_namespace)
         self._checks: dict[Key, _Check] = {}
         self._gathered: set[Key] = set()
         self.queue: ReconcileQueue[Key] = ReconcileQueue(self._reconcile)
@@ -57,8 +61,16 @@ class ImageReconciler:
         view.nodes.subscribe(self._node_changed)
 
     def _image_changed(self, old: Image | None, new: Image | None) -> None:
-        if (image := new or old) and not (old and new and old.spec == new.spec):
+        if not (image := new or old):
+            return
+        if not (old and new and (old.spec, old.status.build) == (new.spec, new.status.build)):
             self.queue.add(image.key)
+        if not (old and new and old.status.digest == new.status.digest):
+            for other in self._view.images:  # It may be their base.
+                if other.spec.build and image.namespace in (other.namespace, self._settings.system_namespace):
+                    if (check := self._checks.get(other.key)) and check.plan_error:
+                        del self._checks[other.key]
+                    self.queue.add(other.key)
 
     def _login_changed(self, old: RegistryLogin | None, new: RegistryLogin | None) -> None:
         if login := new or old:
@@ -96,32 +108,45 @@ class ImageReconciler:
             self._checks.pop(key, None)
             return None
         status, check = image.status, self._checks.get(key)
-        inputs = (image.uid, image.metadata.generation, self._access.fingerprint(image.namespace))
+        marks = self._access.fingerprint(image.namespace), self._planner.marks(image)
+        inputs = (image.uid, image.metadata.generation, marks)
         if check is None or check.inputs != inputs or check.next_at <= time.monotonic():
-            status, error = await self._ask_registry(image)
-            check = _Check(inputs, time.monotonic() + (RETRY_SECONDS if error else _refresh_in(image, status)), error)
+            status, error = await self._ask_registry(image) if image.reference else (status, None)
+            status, plan_error = await self._with_plan(image, status)
+            pause = RETRY_SECONDS if error or plan_error else refresh_in(image, status.plan or status)
+            check = _Check(inputs, time.monotonic() + pause, error, plan_error)
         if status.current:
-            remark = f"; the last look-up failed: {check.error.message}" if check.error else ""
+            remark = _ALONE if image.spec.build and is_loaded(status.current.repository) else ""
+            remark += f"; the last look-up failed: {check.error.message}" if check.error else ""
             status = with_pull(status, status.current, self._view, remark)
         elif check.error:
             conditions = stalled(check.error.reason, check.error.message)
             status = status.replace(node_name=None, progress=None, size=None, conditions=conditions)
+        if image.spec.build:
+            status = with_build(status, check.plan_error)
         status = with_spares(status, image, self._view)
         status = with_users(status, image, self._view, is_preset=image.namespace == self._settings.system_namespace)
-        await report(self._cluster, self._events, self._view.images, image, status)
+        ours = image.replace(status=image.status.replace(build=None))  # That part is the gateway's.
+        await report(self._cluster, self._events, self._view.images, ours, status.replace(build=None))
         self._checks[key] = check  # Only now, since what it found is lost if the write fails.
         return None if check.next_at == inf else max(0, check.next_at - time.monotonic())
+
+    async def _with_plan(self, image: Image, status: ImageStatus) -> tuple[ImageStatus, RegistryError | None]:
+        try:
+            return status.replace(plan=await self._planner.plan(image) if image.spec.build else None), None
+        except RegistryError as error:
+            return status, error
 
     async def _ask_registry(self, image: Image) -> tuple[ImageStatus, RegistryError | None]:
         """Look the tag up if that is due. Otherwise see that the namespace may still read the digest that it has."""
         status, pinned = image.status, image.pinned_reference
         # A layout is replaced when Boxwright is upgraded, and takes its old digests with it.
-        if pinned and (_refresh_in(image, status) <= 0 or status.versions[0].repository in self._settings.layouts):
+        if pinned and (refresh_in(image, status) <= 0 or status.versions[0].repository in self._settings.layouts):
             pinned = None
         try:
-            found = await self._lookups.fresh(image.namespace, pinned or image.spec.reference)
+            found = await self._lookups.fresh(image.namespace, pinned or image.reference)
         except RegistryError as error:
-            is_same_image = status.current and status.current.reference == image.spec.reference
+            is_same_image = status.current and status.current.reference == image.reference
             return (
                 status if is_same_image and error.reason is Reason.UNREACHABLE else status.replace(digest=None)
             ), error
@@ -132,13 +157,6 @@ class ImageReconciler:
                 refresh_token=image.spec.refresh_token,
             )
         return status.replace(digest=found.digest), None
-
-
-def _refresh_in(image: Image, status: ImageStatus) -> float:
-    if image.spec.refresh_interval is None or status.refreshed_at is None:
-        return inf
-    interval = max(image.spec.refresh_interval, SHORTEST_REFRESH_SECONDS)
-    return interval - (now() - status.refreshed_at).total_seconds()
 
 
 def _with_newest(found: ImageVersion, versions: list[ImageVersion]) -> list[ImageVersion]:

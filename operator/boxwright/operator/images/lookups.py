@@ -9,7 +9,7 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from boxwright.aio.shared import SharedTasks
-from boxwright.crds.image import ImageVersion, is_loaded, loaded_repository
+from boxwright.crds.image import ImageVersion, is_in_bucket, is_loaded, loaded_repository
 from boxwright.kube.queue import ReconcileQueue
 from boxwright.operator.images.access import Access
 from boxwright.registry.errors import Reason, RegistryError
@@ -98,7 +98,8 @@ class Lookups:
 
     async def _search(self, namespace: str, text: str) -> ImageVersion:
         """Only a plain "not here" moves on, so that an outage or a bad password never yields another's image."""
-        if is_loaded((parsed := parse_reference(text)).repository):
+        parsed = parse_reference(text)
+        if is_loaded(parsed.repository) or is_in_bucket(parsed.repository):
             return _loaded(namespace, text, parsed)
         logins = self._access.logins(namespace)
         misses = []
@@ -120,7 +121,7 @@ class Lookups:
 def _loaded(namespace: str, text: str, reference: Reference) -> ImageVersion:
     """Whether a node has it is for placement to find out."""
     repository, architecture = reference.repository, reference.path.rpartition("/")[2]
-    if not reference.digest or repository != loaded_repository(namespace, architecture):
+    if not reference.digest or repository != loaded_repository(namespace, architecture, reference.host or ""):
         raise RegistryError(Reason.NOT_FOUND, f"{text} is not an image that was loaded in the namespace {namespace}")
     manifests = {architecture: reference.digest}
     return ImageVersion(reference=text, repository=repository, digest=reference.digest, manifests=manifests)

@@ -2,13 +2,14 @@
 
 from boxwright.crds.box import Box, ResolvedImage
 from boxwright.crds.image import Image, ImageVersion
-from boxwright.crds.image_source import ImageSource
+from boxwright.crds.image_source import ImageDestination, ImageSource
 from boxwright.crds.resource import Key
 from boxwright.crds.settings import PresetOptions, Settings
 from boxwright.crds.shape import Size
 from boxwright.crds.warmth import Start
 from boxwright.operator.images.access import Access
 from boxwright.operator.images.lookups import Lookups
+from boxwright.operator.images.planner import unavailable
 from boxwright.operator.view import View
 from boxwright.registry.errors import Reason, RegistryError
 
@@ -25,7 +26,7 @@ class Resolution(ImageVersion):
 
 
 class ImageResolver:
-    """Both methods raise RegistryError. Asking again after the cause is fixed succeeds."""
+    """Its methods raise RegistryError. Asking again after the cause is fixed succeeds."""
 
     def __init__(self, view: View, settings: Settings, access: Access, lookups: Lookups) -> None:
         self._view = view
@@ -53,13 +54,20 @@ class ImageResolver:
             presets = ", ".join(sorted(preset.name for preset in self._view.images.in_namespace(system))) or "none"
             message = f"there is no Image {name} in namespace {namespace}, nor such a preset (presets: {presets})"
             raise RegistryError(Reason.NOT_FOUND, message)
+        if image.spec.build:  # During a rebuild, and after one that failed, that is the last good image.
+            if image.status.current is None:
+                raise unavailable(image)
+            return image.status.current
         if (current := image.status.current) is None:
-            return await self._lookups.recent(image.namespace, image.pinned_reference or image.spec.reference)
+            return await self._lookups.recent(image.namespace, image.pinned_reference or image.reference)
         if image.pinned_reference or image.status.observed_generation == image.metadata.generation:
             return current
         # Applied together with a change to its Image, the box must get the new version.
-        return await self._lookups.fresh(image.namespace, image.spec.reference)
+        return await self._lookups.fresh(image.namespace, image.reference)
 
     async def source(self, namespace: str, image: ResolvedImage | ImageVersion) -> ImageSource:
         """Where a node gets the image of a Box or an Image of that namespace, with the passwords for it."""
         return await self._access.source(image.repository, self._access.logins_for_pull(namespace, image))
+
+    async def destination(self, namespace: str, reference: str) -> ImageDestination:
+        return await self._access.destination(namespace, reference)

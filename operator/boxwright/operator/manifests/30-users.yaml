@@ -97,3 +97,33 @@ metadata:
 spec:
   policyName: boxwright-named-secrets
   validationActions: [Deny]
+---
+# A build runs its Dockerfile in a new box, so asking for one takes the right to make one. The gateway checks its callers.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: boxwright-builds
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [boxwright.dev]
+        apiVersions: ["*"]
+        resources: [images]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: changes-a-build
+      expression: object.?spec.?build.hasValue() && (oldObject == null || oldObject.spec.?build != object.spec.?build)
+  validations:
+    - expression: >-
+        authorizer.group('boxwright.dev').resource('boxes').namespace(request.namespace).check('create').allowed()
+      reason: Forbidden
+      message: spec.build runs code in a new box, which needs the verb "create" on boxes
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: boxwright-builds
+spec:
+  policyName: boxwright-builds
+  validationActions: [Deny]

@@ -21,6 +21,10 @@ rules:
   - apiGroups: [boxwright.dev]
     resources: [approvals/status]
     verbs: [patch]
+  # To report on the builds that it drives.
+  - apiGroups: [boxwright.dev]
+    resources: [images/status]
+    verbs: [patch]
   # To see that a key's account still exists.
   - apiGroups: [""]
     resources: [serviceaccounts]

@@ -1,4 +1,4 @@
-"""Removes from the bucket what no Box or Snapshot names. `boxwright.bucket.layout` says why no upload can suffer."""
+"""Removes from the bucket what no Box, Snapshot or Image names. `boxwright.bucket.layout` says why that is safe."""
 
 import asyncio
 import logging
@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from boxwright.bucket import BucketError, Objects, layout
 from boxwright.crds.box import Box
 from boxwright.crds.broker import Refused
+from boxwright.crds.image import Image
 from boxwright.crds.snapshot import Snapshot
 from boxwright.kube import Cluster, KubeError
 from boxwright.operator.broker.grants import Grants
@@ -29,10 +30,16 @@ _EVERYWHERE_SECONDS = 600.0  # For what was still being uploaded, or was deleted
 class Sweeper:
     def __init__(self, cluster: Cluster, view: View, grants: Grants) -> None:
         self._cluster = cluster
+        self._view = view
         self._grants = grants
         self._untidy: set[str] = set()
         view.boxes.subscribe(self._changed)
         view.snapshots.subscribe(self._changed)
+        view.images.subscribe(self._image_changed)
+
+    def _image_changed(self, old: Image | None, new: Image | None) -> None:
+        if old and old.status.build and (not new or new.status.digest != old.status.digest):
+            self._untidy.add(old.namespace)
 
     def _changed(self, old: Holder | None, new: Holder | None) -> None:
         if (
@@ -64,9 +71,17 @@ class Sweeper:
 
     async def _sweep(self, namespace: str) -> None:
         try:
-            await sweep(Objects(await self._grants.grant(namespace)), partial(self._holders, namespace))
+            objects = Objects(await self._grants.grant(namespace))
+            await sweep(objects, partial(self._holders, namespace))
+            if keys := await objects.keys(layout.IMAGES):  # First, as in `sweep`.
+                images, boxes = await self._cluster.list(Image, namespace), await self._users(namespace)
+                await objects.delete(unused_image_keys(keys, images, boxes))
         except ValidationError as error:  # Nobody can tell which save that object names.
             log.warning("Cannot sweep the namespace %s, which has an unreadable object: %s", namespace, error)
+
+    async def _users(self, namespace: str) -> list[Box]:
+        """Any namespace's boxes may run a preset."""
+        return [*self._view.boxes, *await self._cluster.list(Box, namespace)]
 
     async def _holders(self, namespace: str) -> list[Holder]:
         """Not from the view, which may have yet to hear of an upload."""
@@ -96,6 +111,17 @@ async def sweep(objects: Objects, holders: Callable[[], Awaitable[Sequence[Holde
         doomed = f"{copy}/{layout.DOOMED}"
         await objects.delete([key for key in await objects.keys(copy) if key != doomed])
         await objects.delete([doomed])
+
+
+def unused_image_keys(keys: Iterable[str], images: Sequence[Image], boxes: Sequence[Box]) -> list[str]:
+    """A build names its result only afterwards, so nothing goes while one runs."""
+    if any(image.status.build and image.status.build.is_running for image in images):
+        return []
+    names = [image.reference for image in images] + [box.spec.image or "" for box in boxes]
+    names += [version.digest for image in images for version in image.status.versions]
+    names += [box.status.image.digest for box in boxes if box.status.image]
+    kept = set(map(layout.image_folder, names))
+    return [key for key in keys if layout.image_folder(layout.holder_of(key)) not in kept]
 
 
 def _claimed(keys: Iterable[str]) -> set[str | None]:

@@ -1,0 +1,1 @@
+"""Dockerfile builds: the operator plans each, and a gateway carries it out in a box."""

@@ -1,0 +1,2 @@
+# This preset's entry in the setting `presetOptions`.
+{}
