@@ -358,8 +358,7 @@ spec:
                   message: a name cannot be empty, or have = or a space in it
                   rule: '!has(self.args) || self.args.all(name, name.matches(''^[^=[:space:]]+$''))'
               refreshInterval:
-                description: How often to look the tag, or a build's bases, up again. Unless set, they stay as they first
-                  were.
+                description: How often to look the tag, or a build's bases, up again. Unless set, they stay as they are.
                 maxLength: 32
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
