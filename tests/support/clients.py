@@ -35,10 +35,14 @@ def run_node(script, env, *arguments, packages=None):
         return _output([node / "bin/node", shutil.copy(script, folder), *arguments], env=env)
 
 
+def node_folder():
+    return build_once(_folder("node", NODE.encode()), _install_node)
+
+
 def node_packages(pinned):
     """The folders of Node.js, and of what the lock file in `pinned` names, or with none its `package.json`."""
     files = [path for name in ("package.json", "package-lock.json") if (path := pinned / name).exists()]
-    node = build_once(_folder("node", NODE.encode()), _install_node)
+    node = node_folder()
 
     def install(folder):
         for path in files:

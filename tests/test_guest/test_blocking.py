@@ -12,9 +12,15 @@ import pytest
 from boxwright.guest.launch import terminal_number
 from boxwright.guest.prompts import Stillness, reads
 from boxwright.linux.blocking import Sleepers, pipe_name, terminal_name
+from tests.support.clients import node_folder
 from tests.support.waiting import eventually
 
 SLEEPERS = Sleepers()
+
+
+@pytest.fixture(autouse=True)
+def node_on_the_path(monkeypatch):
+    monkeypatch.setenv("PATH", str(node_folder() / "bin"), prepend=":")
 
 
 def python(source):
@@ -22,28 +28,46 @@ def python(source):
 
 
 def tree(pid):
-    children = [int(each) for path in Path(f"/proc/{pid}/task").glob("*/children") for each in path.read_text().split()]
+    children = []
+    with contextlib.suppress(OSError):  # It has just ended.
+        for path in Path(f"/proc/{pid}/task").glob("*/children"):
+            children += map(int, path.read_text().split())
     return [pid, *(descendant for child in children for descendant in tree(child))]
+
+
+@contextlib.contextmanager
+def started(argv, descriptors, **options):
+    with subprocess.Popen(argv, **options) as process:
+        try:
+            yield process
+        finally:
+            for pid in tree(process.pid) if process.poll() is None else ():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+
+@contextlib.contextmanager
+def in_a_terminal(argv, **options):
+    """Gives the process, the name of its input, and our end of its output."""
+    ours, theirs = ends = os.openpty()
+    with started(["setsid", "--ctty", *argv], ends, stdin=theirs, stdout=theirs, stderr=theirs, **options) as process:
+        yield process, terminal_name(terminal_number(ours)), ours
+
+
+@contextlib.contextmanager
+def with_pipes(argv):
+    theirs, ours = ends = os.pipe()
+    with started(argv, ends, stdin=theirs, stdout=subprocess.PIPE) as process:
+        yield process, pipe_name(os.fstat(ours).st_ino), process.stdout.fileno()
 
 
 @contextlib.contextmanager
 def running(argv, *, terminal):
     """Gives the process, a function that tells whether it waits, and our end of its output."""
-    if terminal:
-        ours, theirs = os.openpty()
-        source, argv = terminal_name(terminal_number(ours)), ["setsid", "--ctty", *argv]
-    else:
-        theirs, ours = os.pipe()
-        source = pipe_name(os.fstat(ours).st_ino)
-    with subprocess.Popen(argv, stdin=theirs, stdout=theirs if terminal else subprocess.PIPE) as process:
-        try:
-            output = ours if terminal else process.stdout.fileno()
-            yield process, lambda: reads(source, SLEEPERS.awaited(tree(process.pid))), output
-        finally:
-            for pid in tree(process.pid):
-                os.kill(pid, signal.SIGKILL)
-            os.close(ours)
-            os.close(theirs)
+    with (in_a_terminal if terminal else with_pipes)(argv) as (process, name, output):
+        yield process, lambda: reads(name, SLEEPERS.awaited(tree(process.pid))), output
 
 
 READLINE = "require('readline').createInterface(process.stdin, process.stdout).question('? ', () => {})"

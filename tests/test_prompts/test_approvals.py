@@ -59,7 +59,7 @@ def approve(people, held):
     return people.approver.sdk.approvals.get(held.name).approve()
 
 
-def test_it_runs_once_approved_and_as_it_was_shown(people, hold, runs, workspace):
+def test_it_runs_once_approved_and_as_it_was_shown(cluster, people, hold, runs, workspace):
     options = {"env": {"A": "$(id) é"}, "user": "0:7", "cwd": "/etc", "context": {"why": "because"}}
     held = hold(then='echo "$A" $(id -g) $PWD; echo oops >&2; exit 3', **options)
     eventually(lambda: held.refresh().detail)
@@ -74,6 +74,8 @@ def test_it_runs_once_approved_and_as_it_was_shown(people, hold, runs, workspace
     assert (info.phase, info.decision.by, runs()) == ("Completed", people.approver.name, 1)
     assert (info.result.exit_code, info.result.stdout, info.result.stderr) == (3, "$(id) é 7 /etc\n", "oops\n")
     assert people.editor.sdk.boxes.ref(workspace.box).attach(info.execution_id).wait().stderr == "oops\n"
+    (line,) = [each for each in cluster.audit("gateway", workspace.namespace) if each.get("approval") == held.name]
+    assert (line["user"], line["requested_by"]) == (people.approver.name, people.agent.name)
 
 
 def test_approving_is_a_right_of_its_own(people, hold, runs, workspace):

@@ -11,13 +11,16 @@ Kind = Literal["yes_no", "phrase", "enter", "password", "text"]
 
 _LOOK_BACK = 4  # Lines. Some programs name the phrase to type a little above their prompt.
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
+_BACK_TO_THE_MARGIN = re.compile(r"\x1b\[[01]?G")
 _SECRET = re.compile(r"\b(pass ?(word|phrase|code)|pin|token|secret|api[ _]key)\b[^?]*$", re.I)
-_YES_NO = re.compile(r"\b(?:(yes) ?(?:/|\||or) ?no?|no ?/ ?(yes))\b|[\[(](?:\[?y\]?(?:es)? ?[/,|] ?\[?n|n/y|y\))", re.I)
+_YES_NO = re.compile(r"\b(yes ?(/|\||or) ?no?|no ?/ ?yes)\b|[\[(](\[?y\]? ?[/,|] ?\[?n|n/y|y\)|yn\])", re.I)
 _PHRASES = (
     re.compile(r"""\b(?:type|enter)(?: in)?(?: the (?:word|phrase))?:? ["'`\u2018\u201c]([^"'`\u2019\u201d]+)""", re.I),
     re.compile(r"\b(?:type|enter) (yes|y)\b", re.I),
     re.compile(r"""\bonly ["'](\w+)["'] will be accepted""", re.I),
 )
+_PURPOSE = re.compile(r"\b(to|sure)\b.*\b(continue|confirm|proceed|approve)\b", re.I)
+_CAPITALS = re.compile(r"\b(capital letters|upper ?case)\b", re.I)
 _ENTER = re.compile(r"\b(press|hit) \W?(enter|return|any key)\b", re.I)
 _SURE = re.compile(r"\bare you (\w+ )?sure\b", re.I)
 _CONSENT = re.compile(r"^(\S+: )?([a-z ]+ to )?(continue|proceed|overwrite|remove|descend)\b.*\?$", re.I)
@@ -31,7 +34,8 @@ class Prompt(Output):
 
 def recognise(output: str, *, hidden: bool = False) -> Prompt:
     """`hidden` says that the terminal would not show the answer."""
-    lines = ["".join(filter(str.isprintable, line.expandtabs())) for line in _ESCAPES.sub("", output).splitlines()]
+    plain = _ESCAPES.sub("", _BACK_TO_THE_MARGIN.sub("\r", output))
+    lines = ["".join(filter(str.isprintable, line.expandtabs())) for line in plain.splitlines()]
     *above, text = [line.strip() for line in lines if line.strip()][-_LOOK_BACK:] or [""]
     kind, answer = ("password", None) if hidden else _classify(text, above)
     return Prompt(text=text, kind=kind, suggested_answer=answer)
@@ -39,15 +43,15 @@ def recognise(output: str, *, hidden: bool = False) -> Prompt:
 
 def _classify(text: str, above: list[str]) -> tuple[Kind, str | None]:
     if choice := _YES_NO.search(text):
-        return "yes_no", "yes" if choice[1] or choice[2] else "y"
+        return "yes_no", "yes" if "yes" in choice[0].lower() else "y"
     if _SECRET.search(text):
         return "password", None
     if _ENTER.search(text):
         return "enter", ""
-    for line in (text, *reversed(above)):
+    for line in (text, *(line for line in reversed(above) if _PURPOSE.search(line))):
         for pattern in _PHRASES:
             if phrase := pattern.search(line):
-                return "phrase", phrase[1]
+                return "phrase", phrase[1].upper() if _CAPITALS.search(line) else phrase[1]
     if _SURE.search(text):
         return "yes_no", "yes"
     return ("yes_no", "y") if _CONSENT.search(text) else ("text", None)
