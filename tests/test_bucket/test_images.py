@@ -52,7 +52,10 @@ async def test_another_node_gets_the_image_until_nothing_names_it(s3, saves_buck
     with pytest.raises(RegistryError, match="encryption key"):
         await third.ensure(image, lambda: source("22" * 32))
     async with saved_image(third, version, source) as as_a_base:
-        assert (await load_image(third, "team", as_a_base)).startswith("loaded.")
+        saved = b"".join([piece async for piece in as_a_base])
+    assert b'"history":[{' in saved
+    with tarfile.open(fileobj=io.BytesIO(saved)) as tar:
+        assert {"index.json", "oci-layout"} < set(tar.getnames())
     for store in (first, second, third):
         await store.settle()
 

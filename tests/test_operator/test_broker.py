@@ -5,8 +5,11 @@ import pytest
 from boxwright.crds.broker import CA_NAME, IN_GUEST_ANNOTATION
 from boxwright.crds.core import ConfigMap, Secret
 from boxwright.crds.image import Image
+from boxwright.crds.image_source import ImageDestination
 from boxwright.crds.inputs import InputFile
+from boxwright.crds.resource import now
 from boxwright.kube import Cluster
+from boxwright.kube.cluster import path_of
 from boxwright.node.broker import Broker, BrokerUnavailableError, Refused
 from tests.support.waiting import eventually_async
 from tests.test_operator.conftest import APP
@@ -128,6 +131,35 @@ async def test_a_node_learns_where_to_pull_its_boxes_and_images_from(pool, kube,
     await kube.create(Image(metadata={"name": "app", "namespace": namespace}, spec={"reference": APP}))
     (image,) = await eventually_async(lambda: kube.list(Image, namespace, fields={"status.nodeName": node.name}))
     assert (await broker.source(image)).layout == operator.layout.folder
+
+
+async def test_a_node_learns_of_a_builds_bases_and_destination_only_while_it_has_the_builder(
+    pool, kube, broker, operator, node, namespace
+):
+    spec = {"build": {"dockerfile": f"FROM {APP}"}}
+    image = await pool.until(
+        await kube.create(Image(metadata={"name": "app", "namespace": namespace}, spec=spec)), "Building"
+    )
+    base, moment = image.status.plan.bases[0].version, now().isoformat()
+    claim = {"id": image.status.plan.id, "box": "b", "driver": "d", "startedAt": moment, "heldUntil": moment}
+
+    async def report(phase, node_name):
+        body = {"status": {"build": claim | {"phase": phase, "nodeName": node_name}}}
+        path = f"{path_of(Image, namespace, 'app')}/status"
+        await kube.connection.call("PATCH", path, body=body, content_type="application/merge-patch+json")
+
+    await report("Building", node.name)
+    image = await kube.get(Image, "app", namespace)
+    assert (await broker.base(image, base)).layout == operator.layout.folder
+    assert await broker.destination(image) == ImageDestination()
+    with pytest.raises(BrokerUnavailableError, match="no such base"):
+        await broker.base(image, base.replace(repository="layouts.test/other"))
+    for phase, node_name in (("Building", "another"), ("Failed", node.name)):
+        await report(phase, node_name)
+        latest = await kube.get(Image, "app", namespace)
+        for call in (broker.base(latest, base), broker.destination(latest)):
+            with pytest.raises(BrokerUnavailableError, match="is not placed on"):
+                await call
 
 
 async def test_only_the_node_of_that_very_box_is_answered(control_plane, pool, kube, broker, token_file):

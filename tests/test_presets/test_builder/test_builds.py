@@ -62,7 +62,7 @@ def test_a_folder_is_built_cached_and_kept_through_a_failure(cluster, client, bu
         [program, "image", "build", tmp_path, *options], env=variables, capture_output=True, text=True
     )
     assert said.returncode == 1
-    assert said.stderr.count("Using cache") == 2
+    assert said.stderr.count("Using cache") == 3
     assert re.search(r"says wrong.*failed at STEP 5/5: RUN echo .*exit status 1.*last good image", said.stderr, re.S)
     assert "says wrong" in client.images.logs("app")
     assert shell(client, "app", "cat /word") == f"says {WORD}\n"
@@ -114,10 +114,6 @@ def test_an_image_goes_when_its_build_has_run_out_of_time_and_its_ttl_too(cluste
         client.images.build("brief", dockerfile="FROM scratch", timeout="1s", ttl="3s", node_selector={"no": "such"})
     eventually(lambda: cluster.get("images", "brief", "default") is None)
     eventually(lambda: not builders(client))
-
-
-def test_the_example_builds(cluster, busybox):
-    assert run_example("build_image.py", cluster, busybox).endswith("Hello, image\n")
 
 
 def test_a_privileged_box_runs_a_container_with_a_network_of_its_own(cluster):

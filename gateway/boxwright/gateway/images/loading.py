@@ -10,7 +10,7 @@ from typing import TypeVar
 from boxwright.api import limits
 from boxwright.api.errors import ApiError, Reason
 from boxwright.crds.core import Lease, Node
-from boxwright.crds.node_link import LOAD_SECONDS, Loaded, LoadImage, Request, write_pieces
+from boxwright.crds.node_link import LOAD_SECONDS, Loaded, LoadImage, PublishImage, Request, write_pieces
 from boxwright.crds.node_report import LEASE_PREFIX, LEASE_SECONDS, NodeReport
 from boxwright.crds.resource import Model, now
 from boxwright.crds.settings import Settings
@@ -51,7 +51,8 @@ class Loader:
     ) -> AsyncIterator[Outcome]:
         """Yields what the node makes of the archive, and hangs up afterwards."""
         check_size(size or 0, limits.IMAGE_ARCHIVE_BYTES)
-        node = await self._choose_node(node)
+        if not (node and isinstance(request, PublishImage)):  # A build may finish on a node that is being drained.
+            node = await self._choose_node(node)
         reader, writer = await self._nodes.open(node, request)
         try:
             try:

@@ -5,6 +5,9 @@ import json
 import tarfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
 
 from boxwright.aio.waiting import in_thread
 from boxwright.crds.image import ImageVersion, is_loaded
@@ -23,9 +26,14 @@ from boxwright.registry.manifests import (
     Manifest,
     blob_path,
     digest_of,
+    parse_document,
 )
 
 _PIECE_SIZE = 1 << 20
+
+
+class _Config(BaseModel, extra="allow"):
+    history: list[Any] | None = None
 
 
 @contextlib.asynccontextmanager
@@ -52,7 +60,7 @@ async def _archive(image: Download) -> AsyncIterator[bytes]:
         return Descriptor(media_type=media_type, digest=digest_of(content), size=len(content))
 
     layers = [_describe(image.layout, layer.digest) for layer in image.layers]
-    manifest = Manifest(config=add(OCI_CONFIG, image.config), layers=layers)
+    manifest = Manifest(config=add(OCI_CONFIG, _with_history(image)), layers=layers)
     index = Manifest(manifests=[add(OCI_MANIFEST, manifest.model_dump_json(exclude_none=True).encode())])
     documents["index.json"] = index.model_dump_json(exclude_none=True).encode()
     for name, content in documents.items():
@@ -63,6 +71,15 @@ async def _archive(image: Download) -> AsyncIterator[bytes]:
             while piece := await in_thread(blob.read, _PIECE_SIZE):
                 yield piece if blob.tell() < size else piece + _padding(size)
     yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _with_history(image: Download) -> bytes:
+    """buildah finds cached layers by their history, and keeps none on top of an image that lacks one."""
+    config = parse_document(_Config, image.config)
+    if config.history:
+        return image.config
+    config.history = [{"created": "1970-01-01T00:00:00Z"} for _ in image.layers]
+    return config.model_dump_json().encode()
 
 
 def _describe(layout: Path, digest: str) -> Descriptor:
