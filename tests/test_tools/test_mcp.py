@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import signal
+import subprocess
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -108,3 +110,11 @@ def test_the_command_refuses_wrong_options(tmp_path):
     for arguments in ["--scope", "a,b"], ["--max-boxes", "-1"], ["--spec", str(tmp_path / "box.yaml")]:
         result = CliRunner().invoke(app, ["mcp", *arguments])
         assert (result.exit_code, "Invalid value" in result.output) == (2, True)
+
+
+def test_a_signal_ends_the_command_while_its_input_is_open():
+    with subprocess.Popen([BOXWRIGHT, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        print('{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=server.stdin, flush=True)
+        assert '"result"' in server.stdout.readline()
+        server.terminate()
+        assert server.wait(300) == -signal.SIGTERM

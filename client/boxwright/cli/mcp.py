@@ -1,5 +1,6 @@
 """The command that serves the tools to an MCP client."""
 
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -59,6 +60,9 @@ def mcp(
             async with stdio_server() as (reading, writing):
                 await server.run(reading, writing, server.create_initialization_options())
 
+    # An exception could not end it, since the thread that reads stdin would be waited for.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
     asyncio.run(serve())
 
 
