@@ -47,13 +47,13 @@ class AsyncDesktop:
         return png
 
     async def screen_size(self) -> tuple[int, int]:
-        return _parse(await self._ask("screen_size"), Point)
+        return _parse(await self._ask("screen_size"), tuple[int, int])
 
     async def resize(self, width: int, height: int, *, dpi: int | None = None) -> None:
         await self._ask("resize", width=width, height=height, dpi=dpi)
 
     async def cursor_position(self) -> Point:
-        return _parse(await self._ask("cursor_position"), Point)
+        return _parse(await self._ask("cursor_position"), tuple[int, int])
 
     async def move(self, x: int, y: int) -> None:
         await self._ask("move", x=x, y=y)

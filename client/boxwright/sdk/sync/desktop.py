@@ -48,13 +48,13 @@ class Desktop:
         return png
 
     def screen_size(self) -> tuple[int, int]:
-        return _parse(self._ask("screen_size"), Point)
+        return _parse(self._ask("screen_size"), tuple[int, int])
 
     def resize(self, width: int, height: int, *, dpi: int | None = None) -> None:
         self._ask("resize", width=width, height=height, dpi=dpi)
 
     def cursor_position(self) -> Point:
-        return _parse(self._ask("cursor_position"), Point)
+        return _parse(self._ask("cursor_position"), tuple[int, int])
 
     def move(self, x: int, y: int) -> None:
         self._ask("move", x=x, y=y)
