@@ -1,11 +1,14 @@
 """Directory and S3 volumes, as a real guest's NFS client sees them."""
 
+import asyncio
 import contextlib
 import hashlib
 import os
 import secrets
 import signal
 from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 import pytest_asyncio
@@ -213,6 +216,31 @@ async def test_s3_keeps_what_was_written_when_the_vm_dies_or_the_server_does(wor
     found = objects(s3, bucket, "ends")
     assert found["first"] == found["second"] == bytes(17 << 20)
     assert found["first.empty"] == found["second.empty"] == b""
+
+
+async def test_an_endpoint_that_trickles_holds_up_no_stop(workshop, image, s3, bucket, tmp_path):
+    is_slow, endpoint = False, urlsplit(s3.endpoint)
+
+    async def carry(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            while data := await reader.read(1 if is_slow else 65536):
+                writer.write(data)
+                await asyncio.sleep(is_slow)
+
+    async def serve(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection(endpoint.hostname, endpoint.port)
+        await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
+
+    async with await asyncio.start_server(serve, ADDRESS, 0) as proxy:
+        slow = SimpleNamespace(endpoint=f"http://{ADDRESS}:{proxy.sockets[0].getsockname()[1]}")
+        async with mounter(workshop, image) as made:
+            port = await made.mount("/s3", tmp_path, bucket=order(slow, bucket).replace(patience=0))
+            await made.box.output("mkdir /s3/slow; truncate -s 17M /s3/slow/file")
+            is_slow = True
+        assert made.shares.last_words(made.name, port) == "it did not finish within 0 s"
+    async with mounter(workshop, image) as made:
+        await made.mount("/s3", tmp_path, bucket=order(s3, bucket))
+    assert objects(s3, bucket, "slow")["file"] == bytes(17 << 20)
 
 
 async def test_s3_read_only(one, s3, bucket, tmp_path):

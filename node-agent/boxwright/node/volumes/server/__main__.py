@@ -24,7 +24,7 @@ def _open(options: argparse.Namespace, space: Space) -> Iterator[FileSystem]:
         from boxwright.node.volumes.server.orders import BucketOrder
 
         order = BucketOrder.model_validate_json(sys.stdin.buffer.read())
-        with open_bucket(order, options.folder, space, read_only=options.read_only) as bucket:
+        with open_bucket(order, options.folder, options.vmm, space, read_only=options.read_only) as bucket:
             yield bucket
     else:
         confinement.enter_volume(options.folder, read_only=options.read_only)

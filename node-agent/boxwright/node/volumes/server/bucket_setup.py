@@ -3,7 +3,10 @@
 import contextlib
 import importlib
 import os
+import select
+import sys
 import threading
+import time
 from collections.abc import Iterator
 
 import dns.rdata
@@ -21,10 +24,12 @@ from boxwright.node.volumes.server.spool import Spool
 _USER = 1_799_999_999  # Just below those of relay workers.
 _LOADED_ON_FIRST_USE = ("dns._asyncio_backend", "encodings.idna", "obstore.store")
 _SWEEP_SECONDS, _RETRY_SECONDS = 1, 30
+_SLOWEST_UPLOAD = 1 << 20  # Bytes a second.
+_LONGEST_UPLOAD_SECONDS = 3600
 
 
 @contextlib.contextmanager
-def open_bucket(order: BucketOrder, folder: int, space: Space, *, read_only: bool) -> Iterator[Bucket]:
+def open_bucket(order: BucketOrder, folder: int, vmm: int, space: Space, *, read_only: bool) -> Iterator[Bucket]:
     """Confines the process to the node's folder for the volume. Leaving uploads all that is in the spool."""
     for module in _LOADED_ON_FIRST_USE:
         importlib.import_module(module)
@@ -49,10 +54,23 @@ def open_bucket(order: BucketOrder, folder: int, space: Space, *, read_only: boo
     spool, ended = Spool(objects, keys, space), threading.Event()
     if not read_only:
         threading.Thread(target=_keep_sweeping, args=(spool, ended), daemon=True).start()
+    threading.Thread(target=_give_up_in_time, args=(vmm, spool, order.patience), daemon=True).start()
     yield Bucket(objects, keys, spool)
     ended.set()
     if not read_only:
         spool.sweep(everything=True)
+
+
+def _give_up_in_time(vmm: int, spool: Spool, patience: float) -> None:
+    """A stop waits for this process, and an endpoint can draw its answers out for ever. The spool keeps the files."""
+    ended = select.poll()
+    ended.register(vmm, select.POLLIN)
+    ended.poll()
+    time.sleep(seconds := min(patience + spool.allocated_bytes() / _SLOWEST_UPLOAD, _LONGEST_UPLOAD_SECONDS))
+    try:
+        print(f"it did not finish within {seconds:.0f} s", file=sys.stderr, flush=True)
+    finally:  # The log's disk may be full.
+        os._exit(1)
 
 
 def _keep_sweeping(spool: Spool, ended: threading.Event) -> None:

@@ -9,3 +9,4 @@ class BucketOrder(Model):
     access: BucketAccess
     network: NetworkSettings
     probe: bool  # Whether to fail unless the bucket answers.
+    patience: float = 60  # Seconds for the last uploads, beyond what their size needs.

@@ -35,6 +35,9 @@ class Spool:
     def numbers(self) -> list[int]:
         return [int(name) for name in os.listdir(_FOLDER)]
 
+    def allocated_bytes(self) -> int:
+        return sum(found.st_blocks * 512 for number in self.numbers() if (found := self.find(number)))
+
     def find(self, number: int) -> os.stat_result | None:
         try:
             return self.path(number).stat()
