@@ -158,6 +158,32 @@ def test_a_drain_moves_boxes_whole_or_leaves_them_running(cluster, namespace, cl
     assert paused.output(LOOK) == WHOLE
 
 
+def test_what_is_damaged_on_the_node_comes_back_from_the_bucket(cluster, namespace, client, create):
+    def damage(path):
+        with path.open("r+b") as file:
+            file.write(b"damage")
+
+    box, state = create("damaged"), cluster.state_dir("node-1")
+    client.snapshots.create("damaged", "saved")
+    stored(client, "saved")
+    folder = state / "snapshots" / cluster.get("snapshots", "saved", namespace)["metadata"]["uid"]
+    damage(folder / "disk")
+    copy = BoxHandle(cluster, namespace, "copy", snapshotRef={"name": "saved"})
+    assert (copy.output(LOOK), copy.node) == (WHOLE, "node-1")
+    client.snapshots.delete("saved")
+
+    for rest, harm, file, left in (
+        ("Paused", damage, "saved/disk", WHOLE),
+        ("Stopped", os.unlink, "disk", "written\nfresh"),
+    ):
+        box.edit(state=rest)
+        box.wait(reason=rest)
+        until(box, "storage", "place", "Bucket")
+        harm(state / "boxes" / box.uid / file)
+        box.edit(state="Running")
+        assert box.output(LOOK) == left
+
+
 def test_a_box_with_no_room_to_wake_moves_unnoticed(cluster, client, create):
     dozing = create("dozing", lifecycle={"idleTimeout": "1s"})
     until(dozing, "storage", "place", "Bucket")

@@ -176,7 +176,7 @@ async def test_a_lost_nodes_snapshot_says_so_until_a_node_has_it_again(rig, pool
         await asyncio.Future()
 
     async with await Cluster.connect(control_plane.kubeconfig_for("boxwright-node", node=home.name)) as agent:
-        keeper = Snapshots(home.name, tmp_path, agent, Mock(), Mock(is_configured=False), copy_box)
+        keeper = Snapshots(home.name, tmp_path, agent, Mock(), Mock(is_configured=False), Mock(), copy_box)
         keeping = asyncio.create_task(keeper.run())
         try:
             for snapshot in (bound, late):

@@ -1,6 +1,7 @@
 """A pool's counting, with stand-ins for VMs."""
 
 import asyncio
+import errno
 import random
 from types import SimpleNamespace
 
@@ -51,6 +52,8 @@ class Maker:
         await asyncio.sleep(0)
         if self.fault == "never ready":
             raise Problem("StartCommandFailed", "no config")
+        if self.fault == "no room" and self.attempts <= 2 * pools.FAILURES_AN_HOUR:
+            raise OSError(errno.ENOSPC, "No space left on device")
         vm = Vm(self.living)
         vm.alive = self.fault != "dies"
         self.most = max(self.most, len(self.living))
@@ -106,6 +109,15 @@ async def test_a_pool_that_never_fills_stops_trying_until_its_image_is_edited(ri
     pool.update(image(generation=2), 4)
     await settle()
     assert (pool.report().ready, pool.report().failure) == (4, "")
+
+
+async def test_a_full_disk_uses_up_none_of_a_pools_tries(rig, monkeypatch):
+    monkeypatch.setattr(pools, "_FULL_DISK_SECONDS", 0)
+    pool, maker, _ = rig
+    maker.fault = "no room"
+    pool.update(image(), 1)
+    await settle()
+    assert (pool.report().ready, pool.report().failure) == (1, "")
 
 
 async def test_spares_yield_to_boxes_and_return(rig):

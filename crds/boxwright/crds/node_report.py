@@ -60,7 +60,7 @@ class NodeReport(Model):
     problem: str | None = Field(None, description="Why the node can run no VM, if it cannot.")
     host: str = Field("", description="The address at which gateways reach it.")
     port: int = Field(0, description="Its port for gateways.")
-    budget: Budget = Field(description="What the node offers to boxes, used or not.")
+    budget: Budget = Field(description="What the node offers to boxes, used or not. Its saves are taken off.")
     images: list[ImageReport] = Field(default_factory=list, description="Images that it holds or is pulling.")
     templates: list[TemplateReport] = Field(default_factory=list, description="Templates that it can clone.")
     pools: list[PoolReport] = Field(default_factory=list, description="The spares that it keeps.")

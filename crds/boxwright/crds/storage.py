@@ -10,6 +10,7 @@ from boxwright.crds.resource import Model
 # Reasons on a Box's Ready condition.
 MOVING = "Moving"
 NO_ROOM = "NoRoom"
+FROZEN = "FrozenByFullDisk"
 NODE_LOST = "NodeLost"
 NODE_BACK = "NodeBack"  # The operator has overwritten the node's report, and asks for it again.
 

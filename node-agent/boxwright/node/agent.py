@@ -25,6 +25,7 @@ from boxwright.node.host import Host
 from boxwright.node.image_files import ImageFiles
 from boxwright.node.images import ImageStore, StoredImage
 from boxwright.node.images.prefetch import prefetch_images
+from boxwright.node.kept import keep_counting
 from boxwright.node.link import LinkServer
 from boxwright.node.metrics import collect
 from boxwright.node.network import Egress
@@ -34,6 +35,7 @@ from boxwright.node.spares.apps import Apps
 from boxwright.node.spares.making import Maker
 from boxwright.node.spares.stock import Spares
 from boxwright.node.templates import Template
+from boxwright.node.vmm.brake import Brake
 from boxwright.node.vmm.choice import Choice
 from boxwright.node.volumes.mounter import Mounter
 from boxwright.registry.manifests import HOST_ARCHITECTURE
@@ -73,7 +75,7 @@ class NodeAgent:
             host=host,
             egress=egress,
             room=room,
-            snapshots=Snapshots(name, state, cluster, events, bucket, self._copy_box),
+            snapshots=Snapshots(name, state, cluster, events, bucket, room, self._copy_box),
             bucket=bucket,
             forks=Forks(state, self._copy_box),
             volumes=Mounter(name, state, settings, cluster, events, broker, room, host.jails.cgroup),
@@ -87,6 +89,7 @@ class NodeAgent:
         await self._boxes.adopt()
         async with self._serving_gateways(), asyncio.TaskGroup() as tasks:
             tasks.create_task(export(partial(collect, self._boxes, services.room, self._state)))
+            tasks.create_task(Brake(services.host.jails).run())
             tasks.create_task(self._certificate.keep_fresh())
             tasks.create_task(services.egress.run())
             tasks.create_task(services.volumes.run())
@@ -94,6 +97,7 @@ class NodeAgent:
             tasks.create_task(services.events.run())
             tasks.create_task(services.host.pool.keep_filled())
             await self._boxes.synced.wait()
+            tasks.create_task(keep_counting(self._state, services.room, self._news.set))
             tasks.create_task(services.snapshots.run())
             tasks.create_task(services.spares.run(services.cluster))
             tasks.create_task(services.bucket.run())

@@ -9,7 +9,7 @@ from boxwright.aio.programs import run_program
 
 Extent = tuple[int, int]  # An offset and a length.
 
-DISK_RESERVE_BYTES = 256 << 20  # For running boxes, in which a write that finds no room is an I/O error.
+DISK_RESERVE_BYTES = 256 << 20  # For running boxes, which must wait when there is no room.
 
 _COPY_STEP = 64 << 20
 _PMEM_ALIGNMENT = 2 << 20

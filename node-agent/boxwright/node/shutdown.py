@@ -26,6 +26,7 @@ async def stop_everything(state: Path) -> None:
 
 async def _stop(survivor: Survivor) -> None:
     if survivor.vm and survivor.vm.alive:
+        survivor.vm.jail.freeze(False)
         with contextlib.suppress(OSError, GuestError, VmmError):  # The agent may have ended in the middle of a save.
             await survivor.vm.release()
         await stop_run(survivor.folder, survivor.vm, "the node was shut down")

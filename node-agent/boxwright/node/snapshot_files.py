@@ -6,7 +6,7 @@ import secrets
 from boxwright.aio.waiting import in_thread
 from boxwright.crds.node_link import BUFFER_BYTES, Imported, Opened, as_line, read_pieces, write_pieces
 from boxwright.crds.snapshot import Upload
-from boxwright.node.boxes.problems import explain
+from boxwright.node.boxes.problems import Problem, explain
 from boxwright.node.saves import SaveError, empty_folder
 from boxwright.node.saves.archive import read_archive, write_archive
 from boxwright.node.saves.packing import Parcel
@@ -42,7 +42,8 @@ async def import_snapshot(
     try:
         async with empty_folder(snapshots.upload_folder(namespace, id)) as folder:
             header = await read_archive(read_pieces(reader), folder, namespace, HOST_ARCHITECTURE)
-            await in_thread(header.unpacked_in(folder).seal)
+            await in_thread((save := header.unpacked_in(folder)).seal)
+            snapshots.room.keep(save.own_bytes())
             upload = Upload(
                 node_name=snapshots.node,
                 id=id,
@@ -56,6 +57,6 @@ async def import_snapshot(
         writer.write(as_line(Imported(reason="InvalidFile", message=f"the file cannot be imported: {error}")))
     except (EOFError, ConnectionError, TimeoutError):
         writer.transport.abort()
-    except OSError as error:
+    except (OSError, Problem) as error:
         problem = explain(error)
         writer.write(as_line(Imported(reason=problem.reason, message=problem.message)))

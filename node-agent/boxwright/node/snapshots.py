@@ -1,6 +1,7 @@
 """Takes the Snapshots that the operator gave to this node, keeps them, and removes those that are deleted."""
 
 import asyncio
+import logging
 import shutil
 from pathlib import Path
 from typing import NoReturn
@@ -9,11 +10,12 @@ from boxwright.aio.waiting import in_thread
 from boxwright.crds.origin import Identity
 from boxwright.crds.resource import READY, Condition, ready, settle, stalled
 from boxwright.crds.snapshot import Snapshot, SnapshotStatus
-from boxwright.crds.storage import NODE_BACK, in_bucket
+from boxwright.crds.storage import NO_ROOM, NODE_BACK, in_bucket
 from boxwright.crds.units import approximate_quantity
 from boxwright.kube import Changed, Cluster, Events, ReconcileQueue, Synced, watch
 from boxwright.linux.files import fsync_path
 from boxwright.node.boxes.problems import Problem, explain
+from boxwright.node.boxes.room import Room
 from boxwright.node.bucket.fetched import Fetched
 from boxwright.node.bucket.publication import Publication
 from boxwright.node.bucket.transfers import Bucket, Holder
@@ -26,14 +28,17 @@ _RETRY_SECONDS = 30.0
 _AT_ONCE = 8
 _ONLY_VERSION = "0" * 16
 
+logger = logging.getLogger(__name__)
+
 
 class Snapshots:
     """A snapshot's folder gets its name only once all of it is durable, and only then is it reported."""
 
     def __init__(
-        self, node: str, state: Path, cluster: Cluster, events: Events, bucket: Bucket, copy_box: CopyBox
+        self, node: str, state: Path, cluster: Cluster, events: Events, bucket: Bucket, room: Room, copy_box: CopyBox
     ) -> None:
         self.node = node
+        self.room = room
         self._folder = state / "snapshots"
         self._cluster = cluster
         self._events = events
@@ -49,10 +54,17 @@ class Snapshots:
             shutil.rmtree(unfinished)
 
     async def open(self, asker: Holder, snapshot: Identity) -> Save:
-        """From the bucket if need be. Raises what `explain` can explain."""
-        if not (folder := self._folder / snapshot.uid).exists():
-            return await self._fetched.open(asker, snapshot)
-        return await asyncio.to_thread(Save.open, folder)
+        """From the bucket if the node's own is missing or damaged. Raises what `explain` can explain."""
+        if (folder := self._folder / snapshot.uid).exists():
+            own = self._wanted.get(snapshot.uid)
+            publication = self._publications.get(snapshot.uid)
+            if not ((own and in_bucket(own.status.storage)) or (publication and publication.is_public)):
+                return await asyncio.to_thread(Save.open, folder)
+            try:
+                return await asyncio.to_thread(Save.open_whole, folder)
+            except SaveError as error:
+                logger.warning("Taking the snapshot %s from the bucket, since here %s", snapshot.name, error)
+        return await self._fetched.open(asker, snapshot)
 
     async def own(self, uid: str) -> tuple[Snapshot, Save]:
         if not (snapshot := self._wanted.get(uid)):
@@ -126,12 +138,15 @@ class Snapshots:
                 raise Problem("SnapshotLost", "the node does not have the file; import it again")
             waiting.rename(folder)
         else:
+            if not self.room.free_disk():  # Or each try would hold the box up for nothing.
+                raise Problem(NO_ROOM, "the node's budget has no disk left")
             async with empty_folder(self._folder / f".{snapshot.uid}") as draft:
                 box = snapshot.status.box_uid or ""
                 save = await self._copy_box(box, draft, memory=snapshot.spec.memory, flush=True)
                 if not save.manifest.is_of(snapshot.status.image):
                     raise Problem("SourceChanged", "the box moved to another image before it could be saved")
                 await in_thread(save.seal)
+                self.room.keep(save.own_bytes())
                 draft.rename(folder)
 
     async def _report_taken(self, snapshot: Snapshot, status: SnapshotStatus) -> None:

@@ -4,7 +4,7 @@ from boxwright.api.errors import ApiError, Reason
 from boxwright.crds.box import Box
 from boxwright.crds.lifecycle import EXPIRED
 from boxwright.crds.resource import READY, STALLED
-from boxwright.crds.storage import MOVING, NODE_LOST
+from boxwright.crds.storage import FROZEN, MOVING, NODE_LOST
 from boxwright.crds.warmth import TAKING_SPARE
 from boxwright.gateway.failures import stalled
 
@@ -41,7 +41,7 @@ def is_kept_paused(box: Box) -> bool:
 
 def is_open(box: Box) -> bool:
     """Whether a request may go to its node, which wakes a box that dozes."""
-    is_up = (box.status.phase == "Running" and box.status.reason not in (NODE_LOST, MOVING)) or box.is_dozing
+    is_up = (box.status.phase == "Running" and box.status.reason not in (NODE_LOST, MOVING, FROZEN)) or box.is_dozing
     return is_up and is_current(box) and box.spec.state == "Running" and not is_stopping(box)
 
 

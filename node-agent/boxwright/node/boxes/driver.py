@@ -16,7 +16,7 @@ from boxwright.node.boxes.saving import Saver
 from boxwright.node.boxes.services import Services
 from boxwright.node.boxes.session import Session
 from boxwright.node.boxes.starting import Starter
-from boxwright.node.boxes.stopping import abandon, end_run, stop_run
+from boxwright.node.boxes.stopping import abandon, end_run, require_unfrozen, stop_run
 from boxwright.node.boxes.waking import Waker
 from boxwright.node.run import Run, boot_id
 from boxwright.node.saves import Save
@@ -75,7 +75,9 @@ class Driver:
         if memory:
             refuse_to_copy(self._record.volumes)
         if not (session and session.vm.alive):
+            await self._mover.mend(box, self._attempt)
             return await self._saver.copy_at_rest(box, draft, memory=memory)
+        require_unfrozen(session.vm)
         try:
             await self._release()
             return await self._saver.copy_running(box, session, draft, self._release, memory=memory, flush=flush)
@@ -99,6 +101,8 @@ class Driver:
         if record.run and not (self.session and self.session.vm.alive):
             await self._note_death(record.run)
         hindrance = await self._follow_reset(box)
+        if self.session:
+            require_unfrozen(self.session.vm)
         if lifetime.asks_for_a_break(spec, record):
             await self._stop(box)
             record.halt = record.lifetime_start = None
@@ -138,6 +142,8 @@ class Driver:
 
     async def _bring_up(self, box: Box, goal: lifetime.Goal) -> None:
         folder, record = self._folder, self._record
+        if goal == "Running" and (self.is_wanted or not record.is_dozing(box)):
+            await self._mover.mend(box, self._attempt)
         is_lost = (box.status.started_at and folder.is_new) or (record.disk_size and not folder.disk.exists())
         if is_lost and goal != "Stopped":
             raise Problem("DiskLost", "the node no longer has this box's disk; delete the box and create it again")
@@ -258,6 +264,6 @@ class Driver:
 
     def _follow(self, vm: Vm) -> Session:
         assert self._record.run
-        vm.jail.on_end = self._on_change
+        vm.jail.on_end = vm.jail.on_freeze = self._on_change
         network = NetworkKeeper(self.box, vm, self._services.egress, self._services.broker, self._on_change)
         return Session(vm, self._folder, self._record.run, network, self._on_change)

@@ -9,11 +9,13 @@ from typing import NoReturn
 
 from pydantic import ValidationError
 
+from boxwright.aio.waiting import in_thread
 from boxwright.crds.box import Box, BoxStatus
 from boxwright.crds.image import is_loaded
 from boxwright.crds.resource import READY, RECONCILING, STALLED, now
 from boxwright.crds.storage import NO_ROOM, in_bucket
 from boxwright.kube import KubeError
+from boxwright.node.boxes.attempt import Attempt
 from boxwright.node.boxes.lifetime import Goal
 from boxwright.node.boxes.problems import Problem, explain
 from boxwright.node.boxes.record import BoxFolder, Record
@@ -76,6 +78,19 @@ class Mover:
         vars(self._record).update(vars(record), moves=box.moves)
         await folder.save()
         self._arriving = None
+
+    async def mend(self, box: Box, attempt: Attempt) -> None:
+        """Take a resting box from the bucket if the node's own copy is damaged. If both are, its use will say so."""
+        folder, storage = self._folder, in_bucket(self._publication.holder.status.storage)
+        if not storage or await in_thread(folder.is_whole):
+            return
+        attempt.was_costly = True
+        with contextlib.suppress(SaveError):
+            async with folder.draft() as draft:
+                save, _ = await self._services.bucket.download(box, box.uid, storage.id or "", draft)
+                if save:
+                    await in_thread(folder.mend, save)
+                    self._services.events.warning(box, "Mended", "its state was damaged, and came back from the bucket")
 
     def shown(self, status: BoxStatus, previous: BoxStatus) -> BoxStatus:
         """Until the record has arrived, the last node's report is the truth."""

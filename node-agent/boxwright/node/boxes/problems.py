@@ -13,6 +13,8 @@ from boxwright.protocol import errors
 from boxwright.protocol.errors import GuestError
 from boxwright.registry.errors import RegistryError
 
+DISK_FULL = "NodeDiskFull"
+
 logger = logging.getLogger(__name__)
 
 
@@ -43,7 +45,7 @@ def explain(error: Exception) -> Problem:
         case SaveError():
             return Problem("SavedStateDamaged", f"the saved state cannot be used: {error}")
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return Problem("NodeDiskFull", "the node's disk is full")
+            return Problem(DISK_FULL, "the node's disk is full")
         case GuestError() | VmmError():
             return Problem("StartFailed", str(error))
         case TimeoutError() | ConnectionError():

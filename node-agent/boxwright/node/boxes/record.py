@@ -14,7 +14,7 @@ from boxwright.crds.box import Box, BoxSpec, Exec, ExecStatus, MainStatus, Resol
 from boxwright.crds.box_status import EgressStatus
 from boxwright.linux.files import fsync_path, replace_durably
 from boxwright.node.run import Run
-from boxwright.node.saves import Save, empty_folder
+from boxwright.node.saves import Save, SaveError, empty_folder
 from boxwright.node.vmm.base import DISK
 from boxwright.node.volumes.attachment import Attachment
 
@@ -133,6 +133,25 @@ class BoxFolder:
         self.has_unsaved_disk = True
         if save.manifest.memory:
             self.keep_paused(save)
+
+    def is_whole(self) -> bool:
+        """Whether the box has the disk, and the memory, that its record speaks of. It blocks."""
+        try:
+            if self.record.pause:
+                Save.open_whole(self._saved_state)
+        except SaveError:
+            return False
+        return not self.record.disk_size or self.disk.exists()
+
+    def mend(self, save: Save) -> None:
+        """Put a copy of the same state in place of what is damaged. It blocks, and can be repeated if cut short."""
+        save.verify(save.checksums)
+        save.seal()
+        (link := save.folder / f".{DISK}").hardlink_to(save.folder / DISK)
+        link.replace(self.disk)
+        if self.record.pause:
+            self.keep_paused(save)
+        fsync_path(self.path)
 
     def clear_leftovers(self) -> None:
         """Of a step that an earlier agent did not finish."""

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from boxwright.crds.node_report import Budget
 from boxwright.crds.settings import BudgetSettings
 from boxwright.crds.shape import Shape
 from boxwright.crds.storage import NO_ROOM
-from boxwright.crds.units import GIB, format_quantity
+from boxwright.crds.units import GIB, MIB, approximate_quantity, format_quantity
 from boxwright.node.boxes.problems import Problem
 
 _VIRTUAL_CPUS_PER_CPU = 16  # Boxes are idle most of the time, and a shortage of CPU loses nothing.
@@ -28,11 +29,35 @@ def node_budget(settings: BudgetSettings, state: Path) -> Budget:
 
 class Room:
     def __init__(self, budget: Budget) -> None:
-        self.budget = budget
+        self.budget = budget  # What is on offer to boxes and disk Volumes: the whole, less what is kept.
+        self.kept: Counter[str] = Counter()  # Bytes of disk, for each kind of thing that has no size of its own.
+        self._whole = budget
         self._held: dict[str, Shape] = {}
         self._waiting: dict[str, Callable[[], None]] = {}
         self._loans: dict[str, tuple[Shape, Callable[[], None]]] = {}
         self._borrowers: set[Callable[[], None]] = set()
+
+    def holders(self) -> set[str]:
+        return set(self._held.copy())
+
+    def free_disk(self) -> int:
+        return max(self.budget.disk - sum(shape.disk for shape in self._held.values()), 0)
+
+    def keep(self, size: int) -> None:
+        """Admit a new save, or raise a Problem. It must not take what boxes have been promised."""
+        if size > (free := self.free_disk()):
+            needs = f"needs {approximate_quantity(size)}, has {approximate_quantity(free)} free"
+            raise Problem(NO_ROOM, f"the node's budget lacks disk ({needs})")
+        self.note_kept("saves", self.kept["saves"] + size)
+
+    def note_kept(self, kind: str, size: int) -> bool:
+        """Says whether that changes the budget."""
+        before, self.kept[kind] = self.budget, size
+        self.budget = self._whole.replace(disk=max(self._whole.disk - self.kept.total() // MIB * MIB, 0))
+        if self.budget.disk > before.disk:
+            self._wake_all()
+        self._recall_loans()
+        return self.budget != before
 
     def held(self) -> list[Shape]:
         return list(self._held.values())
@@ -60,10 +85,7 @@ class Room:
         if shape != before:
             self._recall_loans()
         if before and before != shape:
-            waiting, self._waiting = self._waiting, {}
-            for wake in waiting.values():
-                wake()
-            self._wake_borrowers()
+            self._wake_all()
 
     def lend(self, key: str, shape: Shape, on_recall: Callable[[], None], on_room: Callable[[], None]) -> bool:
         """Room for a spare, which is recalled as soon as a box needs it. Says whether there was any."""
@@ -89,6 +111,12 @@ class Room:
             _, (_, recall) = self._loans.popitem()
             recall()
             self._wake_borrowers()  # A large spare may leave room for a small one.
+
+    def _wake_all(self) -> None:
+        waiting, self._waiting = self._waiting, {}
+        for wake in waiting.values():
+            wake()
+        self._wake_borrowers()
 
     def _wake_borrowers(self) -> None:
         while self._borrowers:

@@ -5,8 +5,10 @@ import contextlib
 import logging
 
 from boxwright.crds.resource import now
+from boxwright.crds.storage import FROZEN
 from boxwright.linux.files import fsync_path
 from boxwright.node.boxes import results
+from boxwright.node.boxes.problems import Problem
 from boxwright.node.boxes.record import BoxFolder, Record
 from boxwright.node.run import Run
 from boxwright.node.vm import Vm
@@ -21,6 +23,12 @@ _RESULT_SECONDS = 10
 logger = logging.getLogger(__name__)
 
 
+def require_unfrozen(vm: Vm) -> None:
+    """Even a stop waits for room, since the guest has writes that it could not flush."""
+    if vm.alive and vm.jail.is_frozen:
+        raise Problem(FROZEN, "the node's disk is nearly full; the box is frozen, and goes on once there is room")
+
+
 async def stop_run(folder: BoxFolder, vm: Vm, cause: str) -> None:
     """Shut the guest down, note how its processes ended, and end the run."""
     assert folder.record.run
@@ -28,6 +36,7 @@ async def stop_run(folder: BoxFolder, vm: Vm, cause: str) -> None:
     with contextlib.suppress(OSError):  # A full disk is no reason to keep a box running.
         await folder.save()
     await shut_down(vm)
+    require_unfrozen(vm)
     with contextlib.suppress(OSError, GuestError):
         async with asyncio.timeout(_RESULT_SECONDS):
             await _collect_results(folder.record, vm, cause)
@@ -37,6 +46,7 @@ async def stop_run(folder: BoxFolder, vm: Vm, cause: str) -> None:
 async def abandon(vm: Vm, run: Run | None) -> None:
     """End a VM whose own disk is of no more use. What it has written to Volumes must still reach them."""
     if vm.alive and run and not all(each.mount.read_only for each in run.volumes):
+        vm.jail.wants_last_share = True
         with contextlib.suppress(OSError, GuestError, VmmError):  # It may be in the middle of a save.
             await vm.release()
         await shut_down(vm, grace=0)

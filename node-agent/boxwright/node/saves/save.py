@@ -50,6 +50,13 @@ class Save:
         del checksums[MANIFEST]
         return cls(folder, manifest, checksums)
 
+    @classmethod
+    def open_whole(cls, folder: Path) -> Self:
+        """With every file checked, and not only those of a use."""
+        save = cls.open(folder)
+        save.verify(save.checksums)
+        return save
+
     @property
     def names(self) -> set[str]:
         """Of its files, apart from the two that describe it."""

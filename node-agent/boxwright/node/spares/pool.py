@@ -15,7 +15,7 @@ from prometheus_client import Counter
 from boxwright.aio.waiting import uninterrupted, wait_for_event
 from boxwright.crds.image import Image
 from boxwright.crds.node_report import PoolReport
-from boxwright.node.boxes.problems import Problem, explain
+from boxwright.node.boxes.problems import DISK_FULL, Problem, explain
 from boxwright.node.boxes.room import Room
 from boxwright.node.spares.making import Kind, Maker, Spare
 from boxwright.node.templates import Template
@@ -24,6 +24,7 @@ FAILURES_AN_HOUR = 3
 
 _HOUR = 3600
 _RETRY_SECONDS = 1.0
+_FULL_DISK_SECONDS = 5.0
 _LONGEST_PULL_RETRY = 120.0
 _QUIET_SECONDS = 1.0  # A claimed spare's first commands get this long before its replacement competes with them.
 _LONGEST_MESSAGE = 2000
@@ -146,7 +147,10 @@ class Pool:
             self._is_prepared, self._problem = True, None
             self._on_news()
         except Exception as error:
-            self._fail(explain(error))
+            if (problem := explain(error)).reason == DISK_FULL:  # No fault of the Image's, and it may pass at once.
+                self._show(Problem(DISK_FULL, problem.message, stalled=False))
+                return _FULL_DISK_SECONDS
+            self._fail(problem)
         return 0
 
     async def _add(self, template: Template) -> float | None:

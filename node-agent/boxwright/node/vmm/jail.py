@@ -13,6 +13,7 @@ import shutil
 import signal
 import socket
 import stat
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -41,8 +42,14 @@ class Jail:
         self.pidfd: int | None = None
         self.ended = asyncio.Event()
         self.on_end: Callable[[], None] = lambda: None
+        self.is_frozen = False
+        self.wants_last_share = False  # Of a full disk, in order to end well. The brake answers.
+        self.on_freeze: Callable[[], None] = lambda: None  # Also on a thaw.
         self.on_destroy = contextlib.AsyncExitStack()
         self._root = jails.root
+        self._alive = jails.alive
+        self._loop = asyncio.get_running_loop()
+        self._pidfd_lock = threading.Lock()
         self._cgroup = jails.cgroup.child(str(uid)) if jails.cgroup else None
         self._log = -1
         self._starting: Awaitable[None] | None = None
@@ -122,6 +129,14 @@ class Jail:
             self._follow(os.pidfd_open(pid))
             self.pid = pid
 
+    def freeze(self, is_frozen: bool) -> None:
+        """Stop the whole VMM where it is, or let it go on. Any thread may call this."""
+        with self._pidfd_lock, contextlib.suppress(ProcessLookupError):
+            if self.pidfd is not None:
+                signal.pidfd_send_signal(self.pidfd, signal.SIGSTOP if is_frozen else signal.SIGCONT)
+                self.is_frozen = is_frozen
+                self._loop.call_soon_threadsafe(lambda: self.on_freeze())
+
     async def kill(self) -> None:
         if self._starting:
             await asyncio.gather(self._starting, return_exceptions=True)
@@ -150,19 +165,20 @@ class Jail:
             await asyncio.to_thread(self._cgroup.write, "cgroup.procs", pid)
 
     def _follow(self, pidfd: int) -> None:
-        loop = asyncio.get_running_loop()
-
         def reap() -> None:
-            loop.remove_reader(pidfd)
+            self._loop.remove_reader(pidfd)
             with contextlib.suppress(ChildProcessError):  # An adopted VMM is not our child.
                 os.waitid(os.P_PIDFD, pidfd, os.WEXITED)
-            os.close(pidfd)
-            self.pidfd = None
+            with self._pidfd_lock:
+                os.close(pidfd)
+                self.pidfd = None
+            self._alive.discard(self)
             self.ended.set()
             self.on_end()
 
         self.pidfd = pidfd
-        loop.add_reader(pidfd, reap)
+        self._alive.add(self)
+        self._loop.add_reader(pidfd, reap)
 
     async def _destroy(self) -> None:
         await self.kill()
@@ -184,6 +200,7 @@ class Jails:
         self.folder = state / "jails"
         self.root = state / "jail-root"
         self.kit = kit
+        self.alive: set[Jail] = set()
         for folder in (self.folder, self.root):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.cgroup: Cgroup | None = open_node_cgroup(state)
@@ -204,4 +221,5 @@ class Jails:
                 is_gone = fields[b"State"].startswith(b"Z") and fields[b"Threads"] == b"1"
                 if (jail := jails.get(int(fields[b"Uid"].split()[0]))) and not is_gone:
                     jail.adopt(int(status.parent.name))
+                    jail.is_frozen = fields[b"State"].startswith(b"T")
         return jails

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 from typing import NoReturn
 
+from boxwright.node.disks import require_room
 from boxwright.node.vmm.base import Vmm
 from boxwright.node.vmm.jail import Jail, Jails
 
@@ -37,6 +38,7 @@ class JailPool:
             self._taken.set()
 
     async def take(self) -> Jail:
+        require_room(self._jails.folder, 0)  # What is left is for the VMs that run.
         self._taken.set()
         while self._idle:
             jail = self._idle.pop()

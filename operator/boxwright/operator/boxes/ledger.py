@@ -5,8 +5,6 @@ from typing import Self
 
 from boxwright.crds.box import Box
 from boxwright.crds.resource import RECONCILING
-from boxwright.crds.snapshot import Snapshot
-from boxwright.crds.units import parse_quantity
 from boxwright.crds.volume import Volume
 
 
@@ -17,9 +15,7 @@ class Usage:
     disk: int = 0
 
     @classmethod
-    def of(cls, obj: Box | Snapshot | Volume) -> Self:
-        if isinstance(obj, Snapshot):
-            return cls(disk=parse_quantity(obj.status.size or "0"))
+    def of(cls, obj: Box | Volume) -> Self:
         if isinstance(obj, Volume):
             return cls(disk=obj.spec.disk.bytes if obj.spec.disk else 0)
         shape = obj.spec.shape
@@ -52,7 +48,7 @@ class Ledger:
     def used(self, node: str) -> Usage:
         return self._totals.get(node, _NOTHING)
 
-    def claim(self, obj: Box | Snapshot | Volume, node: str) -> bool:
+    def claim(self, obj: Box | Volume, node: str) -> bool:
         """Counts the object against the node, in place of its earlier claim. Says whether that claim was different."""
         claim = (node, Usage.of(obj))
         if self._claims.get(obj.uid) == claim:
@@ -62,7 +58,7 @@ class Ledger:
         self._totals[node] = self.used(node) + claim[1]
         return had_claim
 
-    def release(self, obj: Box | Snapshot | Volume) -> bool:
+    def release(self, obj: Box | Volume) -> bool:
         """Says whether the object had a claim."""
         if obj.uid not in self._claims:
             return False

@@ -13,7 +13,6 @@ from boxwright.crds.image import Image
 from boxwright.crds.quota import OVER_QUOTA
 from boxwright.crds.registry_login import RegistryLogin
 from boxwright.crds.resource import READY, STALLED, Condition, Key, now, reconciling, settle, stalled
-from boxwright.crds.snapshot import Snapshot
 from boxwright.crds.storage import in_bucket
 from boxwright.crds.volume import Volume
 from boxwright.crds.warmth import TAKING_SPARE
@@ -60,7 +59,6 @@ class BoxReconciler:
         self._parents = Dependents(view.boxes, self.queue.add)
         self._snapshots = Dependents(view.snapshots, self.queue.add)
         view.boxes.subscribe(self._box_changed)
-        view.snapshots.subscribe(self._snapshot_changed)
         view.volumes.subscribe(self._volume_changed)
         view.nodes.subscribe(self._node_changed)
         view.reports.subscribe(self._report_changed)
@@ -80,12 +78,6 @@ class BoxReconciler:
         is_edited = not old or old.metadata.generation != new.metadata.generation
         if new.deleting or (is_edited and not new.status.node_name):
             self.queue.add(new.key)
-
-    def _snapshot_changed(self, old: Snapshot | None, new: Snapshot | None) -> None:
-        if new and new.status.node_name:
-            self._ledger.claim(new, new.status.node_name)
-        elif old and not new:
-            self.release(old)
 
     def _volume_changed(self, old: Volume | None, new: Volume | None) -> None:
         if new and new.status.node_name:
@@ -134,7 +126,7 @@ class BoxReconciler:
     def claim(self, box: Box, node: str) -> None:
         self._ledger.claim(box, node)
 
-    def release(self, obj: Box | Snapshot | Volume) -> None:
+    def release(self, obj: Box | Volume) -> None:
         if self._ledger.release(obj):
             self._offer_nodes()
 
