@@ -1,4 +1,7 @@
-"""Requests for one file or folder. They act as root inside the workload's own file tree."""
+"""Requests for one file or folder. They act as root inside the workload's own file tree.
+
+A change is on the disk before it is answered, so a VM that dies loses nothing that a client was told is done.
+"""
 
 import errno
 import itertools
@@ -10,7 +13,7 @@ from boxwright.guest import root
 from boxwright.guest.connection import LARGE_FILE, Connection
 from boxwright.guest.reading import Detailer, chunks, describe, open_regular, walk
 from boxwright.guest.workload import Workload
-from boxwright.guest.writing import make_folders, os_error, write_file
+from boxwright.guest.writing import make_folders, os_error, sync_name, write_file
 from boxwright.linux.files import fsync_path
 from boxwright.protocol import messages
 from boxwright.protocol.messages import Done, FileInfo
@@ -56,11 +59,11 @@ class Files:
         def write() -> None:
             target = os.path.realpath(path) if os.path.islink(path) else path
             make_folders(os.path.dirname(target), owner)
-            replaces = request.declared and os.path.exists(target)
-            write_file(target, connection.content(), owner, request.mode, attributes=request.attributes)
-            if replaces:  # The node takes it as done, so a crash must not bring the old content back.
-                fsync_path(Path(target))
-                fsync_path(Path(target).parent)
+            # The next start writes a new file of the spec again, so a box's first start need not wait for the disk.
+            sync = not request.declared or os.path.exists(target)
+            write_file(target, connection.content(), owner, request.mode, attributes=request.attributes, sync=sync)
+            if sync:
+                sync_name(target)
 
         try:
             write()
@@ -87,6 +90,8 @@ class Files:
         make_folders(path, self._workload.user(request.user))
         if is_new and request.mode is not None:
             os.chmod(path, request.mode)
+        if is_new:
+            sync_name(path)
         return describe(path, os.stat(path))
 
     def move(self, request: messages.Move, _: Connection) -> FileInfo:
@@ -101,6 +106,8 @@ class Files:
             if error.errno != errno.EXDEV or os.path.isdir(target):
                 raise OSError(error.errno, error.strerror, f"{source} to {target}") from None
             shutil.move(source, target, copy_function=_copy_with_owner)
+            sync_name(source)
+        sync_name(target)
         return describe(target)
 
     def change(self, request: messages.ChangeFile, _: Connection) -> Done:
@@ -109,6 +116,7 @@ class Files:
             os.chown(path, -1 if request.uid is None else request.uid, -1 if request.gid is None else request.gid)
         if request.mode is not None:
             os.chmod(path, request.mode)
+        sync_name(path)  # Of ext4, that commits the whole journal.
         return Done()
 
     def remove(self, request: messages.Remove, _: Connection) -> Done:
@@ -121,6 +129,7 @@ class Files:
             shutil.rmtree(path)
         else:
             os.rmdir(path)
+        sync_name(path)
         return Done()
 
 
@@ -129,3 +138,5 @@ def _copy_with_owner(source: str, target: str) -> None:
     shutil.copyfile(source, target)
     os.chown(target, found.st_uid, found.st_gid)
     shutil.copystat(source, target)
+    fsync_path(Path(target))
+    sync_name(target)  # Before the source goes.

@@ -15,6 +15,7 @@ from boxwright.guest.reading import chunks, describe, open_regular, walk
 from boxwright.guest.users import User
 from boxwright.guest.workload import Workload
 from boxwright.guest.writing import make_folders, os_error, write_file
+from boxwright.linux.libc import checked, libc
 from boxwright.protocol.frames import CHUNK_SIZE
 from boxwright.protocol.messages import Done, PackTree, UnpackTree
 
@@ -83,7 +84,17 @@ def unpack(workload: Workload, request: UnpackTree, connection: Connection) -> D
                 _extract(archive, entry, folder, request, owner)
     except tarfile.TarError as error:
         raise ValueError(f"the upload is not a whole, uncompressed tar archive: {error}") from None
+    _sync_file_system(folder if os.path.isdir(folder) else os.path.dirname(folder))
     return Done()
+
+
+def _sync_file_system(folder: str) -> None:
+    """Once for the whole tree, which costs far less than once for each file."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        checked(libc.syncfs(descriptor), folder)
+    finally:
+        os.close(descriptor)
 
 
 def _extract(archive: tarfile.TarFile, entry: tarfile.TarInfo, folder: str, request: UnpackTree, owner: User) -> None:

@@ -5,9 +5,11 @@ import errno
 import os
 import stat
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from boxwright.guest import root
 from boxwright.guest.users import User
+from boxwright.linux.files import fsync_path
 
 DRAFT_PREFIX = ".boxwright-draft-"
 
@@ -32,6 +34,15 @@ def make_folders(path: str, owner: User) -> None:
             os.chown(path, owner.uid, owner.gid, follow_symlinks=False)
 
 
+def sync_name(path: str) -> None:
+    """Make it survive a crash that the path was made, replaced or removed."""
+    try:
+        fsync_path(Path(path).parent)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOENT):  # Some file systems have no disk, and folders can go.
+            raise
+
+
 def write_file(
     path: str,
     content: Iterable[bytes],
@@ -40,15 +51,19 @@ def write_file(
     modified: float | None = None,
     *,
     attributes: Mapping[str, str] | None = None,
+    sync: bool = False,
 ) -> None:
-    """Write it whole or not at all. A file that is replaced keeps its owner. Its folder must exist."""
+    """Write it whole or not at all. A file that is replaced keeps its owner. Its folder must exist.
+
+    With `sync` that holds across a crash too, and the new name lasts once its folder is synced.
+    """
     try:
         if path in root.HOST_FILES and os.path.ismount(path):  # Which cannot be replaced.
             with open(path, "r+b") as file:
                 file.write(b"".join(content))
                 file.truncate()
         else:
-            _replace(path, content, owner, mode, modified, attributes or {})
+            _replace(path, content, owner, mode, modified, attributes or {}, sync)
     except OSError as error:
         raise OSError(error.errno, error.strerror, path) from None
 
@@ -60,6 +75,7 @@ def _replace(
     mode: int | None,
     modified: float | None,
     attributes: Mapping[str, str],
+    sync: bool,
 ) -> None:
     uid, gid, old_mode = owner.uid, owner.gid, 0o644
     with contextlib.suppress(FileNotFoundError):
@@ -84,6 +100,8 @@ def _replace(
             os.fchmod(file, old_mode if mode is None else mode)
             if modified is not None:
                 os.utime(file, (modified, modified))
+            if sync:
+                os.fsync(file)
         finally:
             os.close(file)  # On a shared volume, this is where a failed write shows.
         os.rename(draft, path)
