@@ -7,10 +7,13 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=BOXWRIGHT_HOME,B
 KVM_NODE = $(AS_ROOT) tools/kvm-node -t 14400 -o build $(KVM_OPTIONS) -- env TERM=dumb TMPDIR=/scratch $(CACHE_VARIABLE)
 CACHE_VARIABLE = $(if $(BOXWRIGHT_CACHE),BOXWRIGHT_CACHE="$$BOXWRIGHT_CACHE")
 WORKERS ?= 3
+SEED ?= random
+FAULTS ?= 500
+ROUNDS ?= 2000
 KVM_TESTS ?= tests/test_vm tests/test_e2e
 
 .PHONY: setup system-packages demo test test-presets test-kvm test-power-cut lint format generate lock bench warm-cache
-.PHONY: images kind test-e2e test-chart
+.PHONY: images kind test-e2e test-chart test-faults
 
 setup: .venv/installed-dev
 
@@ -37,6 +40,10 @@ test: setup
 
 test-presets: setup
 	$(AS_ROOT) $(BIN)/pytest --numprocesses=2 --dist=loadgroup --timeout=1800 tests/test_presets $(ARGS)
+
+test-faults: setup
+	$(AS_ROOT) $(BIN)/pytest tests/test_faults/test_faults.py --timeout=0 --capture=no --exitfirst \
+		--seed=$(SEED) --faults=$(FAULTS) --rounds=$(ROUNDS) $(ARGS)
 
 test-kvm: warm-cache
 	$(KVM_NODE) $(BIN)/pytest --timeout=3600 $(KVM_TESTS) $(ARGS)

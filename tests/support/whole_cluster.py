@@ -3,7 +3,9 @@
 import json
 import signal
 import subprocess
-from contextlib import contextmanager
+import tempfile
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import yaml
 
@@ -39,9 +41,9 @@ class WholeCluster(Kubernetes):
     def kill(self, name):
         self._processes.stop(name, signal.SIGKILL)
 
-    def start(self, name):
-        """Returns when the component is ready."""
-        self._processes.ensure(self._components[name])
+    def start(self, *names):
+        """Returns when the components are ready. One that runs is restarted if its settings have changed."""
+        self._processes.ensure(*(self._components[name] for name in names))
 
     def monitoring_url(self, name):
         return f"http://127.0.0.1:{(self.home.root / f'run/{name}-metrics.port').read_text()}"
@@ -61,9 +63,29 @@ def copy_images(source, target):
 
 
 @contextmanager
-def whole_cluster(nodes=1, settings=None, presets=(), images=None):
-    """`settings` is what a user would write in the home's settings.yaml. `images` is for node-1 to start with."""
-    with temporary_home() as home:
+def own_file_system(folder, size):
+    """A small one in a file, which a test may fill without harm to the machine."""
+    folder.mkdir(parents=True)
+    with tempfile.NamedTemporaryFile(prefix="boxwright-disk-") as file:
+        file.truncate(size)
+        lazily = "lazy_itable_init=1,lazy_journal_init=1,nodiscard"
+        subprocess.run(["mkfs.ext4", "-q", "-m", "0", "-E", lazily, file.name], check=True)
+        if not Path("/dev/loop-control").exists():
+            subprocess.run(["modprobe", "loop"], check=True)
+        subprocess.run(["mount", "-o", "loop,noinit_itable", file.name, folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextmanager
+def whole_cluster(nodes=1, settings=None, presets=(), images=None, disk=None):
+    """`settings` is what a user would write in the home's settings.yaml. `images` is for node-1 to start with.
+
+    With `disk`, node-1 keeps its state on a file system of its own, of that many bytes.
+    """
+    with temporary_home() as home, own_file_system(home.node_state("node-1"), disk) if disk else nullcontext():
         defaults = {
             "network": NO_WAY_OUT | {"openRanges": [f"{s3.ADDRESS}/32"]},
             "volumes": {"hostRoots": [f"{home.root / _HOST_ROOTS}/{{namespace}}"], "reservePercent": 1},
