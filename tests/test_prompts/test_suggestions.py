@@ -27,6 +27,13 @@ QUIET = "DEBIAN_FRONTEND=noninteractive"
         ("npx tool -y", "npx --yes tool -y"),
         ("npm create app -- --yes", "npm create --yes app -- --yes"),
         ("gem uninstall -v 1 x", "gem uninstall --executables -v 1 x"),
+        ("gem uninstall -i lib x", "gem uninstall --executables --all -i lib x"),
+        ("gem uninstall -i lib", "gem uninstall --executables -i lib"),  # With --all, every gem would go.
+        ("gem uninstall $GEMS", "gem uninstall --executables $GEMS"),
+        (f"{QUIET} sudo apt install -y x", f"{QUIET} sudo env {QUIET} apt install -y x"),
+        ("microdnf --enablerepo a install x", "microdnf -y --enablerepo a install x"),
+        ("docker compose -f a.yaml rm", "docker compose -f a.yaml rm -f"),
+        ("docker-compose -f a.yaml rm", "docker-compose -f a.yaml rm -f"),
         ("git -C pull pull", "GIT_TERMINAL_PROMPT=0 git -C pull pull --no-edit"),
         ("git rebase --continue", "GIT_EDITOR=true git rebase --continue"),
         ("docker --context a image prune -a", "docker --context a image prune -f -a"),

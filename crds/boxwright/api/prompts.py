@@ -19,6 +19,7 @@ _PHRASES = (
     re.compile(r"\b(?:type|enter) (yes|y)\b", re.I),
     re.compile(r"""\bonly ["'](\w+)["'] will be accepted""", re.I),
 )
+_INSTRUCTION = re.compile(r"""\b(?:type|enter|press|hit) (?:yes|y|enter|return|["'][^"']+["']) to\b""", re.I)
 _PURPOSE = re.compile(r"\b(to|sure)\b.*\b(continue|confirm|proceed|approve)\b", re.I)
 _CAPITALS = re.compile(r"\b(capital letters|upper ?case)\b", re.I)
 _ENTER = re.compile(r"\b(press|hit) \W?(enter|return|any key)\b", re.I)
@@ -44,7 +45,7 @@ def recognise(output: str, *, hidden: bool = False) -> Prompt:
 def _classify(text: str, above: list[str]) -> tuple[Kind, str | None]:
     if choice := _YES_NO.search(text):
         return "yes_no", "yes" if "yes" in choice[0].lower() else "y"
-    if _SECRET.search(text):
+    if _SECRET.search(_INSTRUCTION.split(text)[0]):  # What follows an instruction is its purpose.
         return "password", None
     if _ENTER.search(text):
         return "enter", ""

@@ -48,6 +48,8 @@ def _find_program(words: list[Word]) -> tuple[int, set[str]]:
             variables.add(assignment[1])
         elif (takes_value := WRAPPERS.get(name := values[index].rpartition("/")[2])) is not None:
             index = first_operand(values, index + 1, takes_value) - (name != "timeout")
+            if name in ("sudo", "doas"):  # They start from a clean environment.
+                variables.clear()
         elif values[index] not in _KEYWORDS:
             break
         index += 1

@@ -34,6 +34,7 @@ class Rule:
     effect: str = "answers yes"
     unless: str = ""  # Other options that settle the question, either way.
     leads: bool = False  # The option belongs before the command.
+    needs_name: bool = False  # Without an operand, the option would apply to everything.
 
 
 _APT = "install,reinstall,remove,purge,upgrade,dist-upgrade,full-upgrade,autoremove,autopurge,build-dep"
@@ -59,14 +60,14 @@ RULES = (
     Rule("npx", "", "--yes", unless="-y --no --no-yes --no-install"),
     Rule("yarn", "init", "-y", unless="--yes"),
     Rule("gem", "uninstall", "--executables", "also removes its programs", "-x --no-executables"),
-    Rule("gem", "uninstall", "--all", "removes every version", "-a -v --version"),
+    Rule("gem", "uninstall", "--all", "removes every version", "-a -v --version", needs_name=True),
     Rule("composer", "", "--no-interaction", _DEFAULTS, "-n"),
     Rule("cpan", "", "PERL_MM_USE_DEFAULT=1", _DEFAULTS),
     Rule("git", "clone,fetch,pull,push,ls-remote,submodule", "GIT_TERMINAL_PROMPT=0", f"{_FAILS} for a login"),
     Rule("git", "merge,pull,revert", "--no-edit", _KEEPS_MESSAGE, "-e --edit --abort --continue --quit --skip"),
     Rule("git", "log,diff,show,blame,branch,reflog", "--no-pager", "prints it all at once", "-P", leads=True),
     Rule("docker podman", _PRUNE, "-f", unless="--force"),
-    Rule("docker", "builder prune,buildx prune,compose rm", "-f", unless="--force"),
+    Rule("docker", "builder prune,buildx prune", "-f", unless="--force"),
     Rule("docker", "plugin install", "--grant-all-permissions"),
     Rule("docker-compose", "rm", "-f", unless="--force"),
 )
@@ -74,15 +75,17 @@ RULES = (
 # Options before the command that take the next word as their value.
 _TAKES_VALUE = {
     **dict.fromkeys(("apt", "apt-get", "aptitude"), ("-o", "-c", "-t", "--option", "--target-release")),
-    **dict.fromkeys(("dnf", "dnf5", "yum"), ("-c", "-x", "--enablerepo", "--disablerepo", "--setopt")),
+    **dict.fromkeys(("dnf", "dnf5", "microdnf", "yum"), ("-c", "-x", "--enablerepo", "--disablerepo", "--setopt")),
     "docker": ("-H", "-c", "-l", "--host", "--context", "--config", "--log-level"),
     "docker-compose": ("-f", "-p", "--file", "--project-name"),
+    "gem": ("-i", "-n", "--install-dir", "--bindir", "--platform", "--config-file"),
     "git": ("-C", "-c", "--git-dir", "--work-tree"),
     "npm": ("-w", "--prefix", "--workspace"),
     "npx": ("-p", "--package"),
     "pip": ("--python", "--proxy", "--cache-dir", "--log"),
     "poetry": ("-C", "--directory"),
 }
+_NAME = re.compile(r"\w[\w.:-]*")  # Unlike a variable or a glob, it cannot expand to nothing.
 _CLUSTER = re.compile(r"-[A-Za-z]+")
 
 
@@ -99,15 +102,21 @@ def advise(words: Sequence[str], variables: Collection[str]) -> Iterator[Advice]
     program, at = re.sub(r"^(pip|python)[\d.]*$", r"\1", words[0].rpartition("/")[2]), 0
     if program == "python" and words[1:3] == ["-m", "pip"]:
         program, at = "pip", 2
-    command = first_operand(words, at + 1, _TAKES_VALUE.get(program, ()))
+    elif program == "docker" and words[1:2] == ["compose"]:
+        program, at = "docker-compose", 1
+    takes_value = _TAKES_VALUE.get(program, ())
+    command = first_operand(words, at + 1, takes_value)
     # What follows npx's operand belongs to the program that it runs.
     own = words[: command if program == "npx" else words.index("--") if "--" in words else None]
-    options = _options(own)
+    # Before Compose's command, -f names a file.
+    options = _options([word for index, word in enumerate(own) if index > command or word not in takes_value])
     for rule in RULES:
         if program in rule.programs.split() and (last := _end_of_command(rule, words, command, at)) is not None:
             name, is_variable, _ = rule.remedy.partition("=")
             note = f"{program}: {rule.remedy} {rule.effect}"
             if name in variables or options & {name, *rule.unless.split()}:
+                continue
+            if rule.needs_name and not _begins_with_a_name(words[first_operand(words, last + 1, takes_value) :]):
                 continue
             if is_variable:
                 yield Advice(note, variable=rule.remedy)
@@ -123,6 +132,10 @@ def _options(words: Sequence[str]) -> set[str]:
     clusters = [word[1:] for word in words if _CLUSTER.fullmatch(word)]
     long = {word.partition("=")[0] for word in words if word.startswith("--")}
     return long | {f"-{letter}" for cluster in clusters for letter in cluster}
+
+
+def _begins_with_a_name(operands: Sequence[str]) -> bool:
+    return bool(operands and _NAME.fullmatch(operands[0]))
 
 
 def _end_of_command(rule: Rule, words: Sequence[str], command: int, program: int) -> int | None:
