@@ -136,6 +136,21 @@ def test_it_waits_for_a_paused_box_and_is_not_repeated_after_a_restart(people, h
     assert runs(own_box) == 1
 
 
+def test_deleting_withdraws_it_even_while_a_finalizer_keeps_it(cluster, people, hold, runs, own_box, workspace):
+    def set_finalizers(*names):
+        change = json.dumps({"metadata": {"finalizers": names}})
+        cluster.kubectl("-n", workspace.namespace, "patch", "approval", held.name, "--type=merge", "-p", change)
+
+    own_box.pause()
+    held = approve(people, hold(own_box.name))
+    set_finalizers("example.com/keep")
+    people.editor.sdk.approvals.get(held.name).delete()
+    own_box.resume()
+    ending = held.wait()
+    set_finalizers()
+    assert (ending.phase, "deleted" in ending.detail, runs(own_box)) == ("Failed", True, 0)
+
+
 def test_a_run_that_a_crashed_gateway_claimed_is_never_started(cluster, people, hold, runs, own_box, workspace):
     own_box.pause()
     held = approve(people, hold(own_box.name))

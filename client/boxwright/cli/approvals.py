@@ -3,7 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -99,7 +99,7 @@ def show(client: "Client", name: Name, output: Output = Format.table) -> None:
     if output is Format.json:
         print_json(info)
     else:
-        _describe(info)
+        _describe(info, sys.stdout)
 
 
 @approval_commands.command()
@@ -114,7 +114,7 @@ def approve(
     """Show what would run, ask, and let it run."""
     approval = client.approvals.get(name)
     if uid is None:
-        _describe(approval.info)
+        _describe(approval.info, sys.stderr if output is Format.json else sys.stdout)
         typer.confirm("Run it?", abort=True, err=True)
     elif uid != approval.info.uid:
         raise InvalidStateError(f"{name} does not have that uid", suggestion="It may have been replaced. Read it.")
@@ -156,7 +156,7 @@ def _print_decided(output: Format, approval: "Approval") -> None:
     print_name(output, approval.info, approval.name)
 
 
-def _describe(info: "ApprovalInfo") -> None:
+def _describe(info: "ApprovalInfo", file: TextIO) -> None:
     """The requester wrote most of this. So nothing is cut, nothing invisible stays so, and each line has its label."""
     decision = info.decision
     fields = [
@@ -179,4 +179,4 @@ def _describe(info: "ApprovalInfo") -> None:
     ]
     for label, text in fields:
         for line in str(text).split("\n") if text else ():
-            print(f"{label + ':':<11}{printable(line)}", flush=True)
+            print(f"{label + ':':<11}{printable(line)}", file=file, flush=True)

@@ -78,6 +78,9 @@ class ApprovalReconciler:
         if decision and decision.verdict == "Rejected":
             why = f"{decision.by} rejected it{decision.reason and ': '}{decision.reason}"
             await self._report(approval, "Rejected", "Rejected", why)
+        elif approval.deleting:  # A finalizer keeps the object.
+            await self._report(approval, "Failed", "Withdrawn", "it was deleted before it started")
+            return None
         elif remaining <= 0:
             why = "the box did not run in time" if decision else "nobody decided in time"
             await self._report(approval, "Expired", "Expired", why)
