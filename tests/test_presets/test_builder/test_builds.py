@@ -86,8 +86,7 @@ def test_a_manifest_builds_on_a_loaded_image_through_a_restart_and_is_pushed(clu
     }
     manifest = {"apiVersion": "boxwright.dev/v1alpha1", "metadata": {"name": "site"}}
     cluster.apply({**manifest, "kind": "Image", "spec": {"build": build}}, "default")
-    execs = [{"name": "main", "command": ["cat", "/tool", "/in/b", "/in/sub/c"]}]
-    cluster.apply({**manifest, "kind": "Box", "spec": {"imageRef": {"name": "site"}, "execs": execs}}, "default")
+    cluster.apply({**manifest, "kind": "Box", "spec": {"imageRef": {"name": "site"}}}, "default")
 
     assert "waiting" in client.images.logs("site")
     waiting = {each["type"]: each for each in cluster.get("boxes", "site", "default")["status"]["conditions"]}
@@ -105,8 +104,9 @@ def test_a_manifest_builds_on_a_loaded_image_through_a_restart_and_is_pushed(clu
     image = client.images.get("site")
     assert (image.build.place, image.repository) == ("registry", f"{registry.host}/out/site")
     assert "PUT /v2/out/site/manifests/1" in registry.requests()
-    assert eventually(lambda: cluster.get("boxes", "site", "default")["status"]["execs"][0]["stdout"]) == "a b c"
-    client.boxes.connect("site").delete()
+    box = client.boxes.connect("site")
+    assert box.exec("cat /tool /in/b /in/sub/c").stdout == "a b c"
+    box.delete()
 
 
 def test_an_image_goes_when_its_build_has_run_out_of_time_and_its_ttl_too(cluster, client):
