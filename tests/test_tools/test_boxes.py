@@ -5,9 +5,11 @@ from datetime import timedelta
 
 import httpx
 
+from boxwright.sdk.aio.box import AsyncBox
 from boxwright.sdk.tools import Policy, Toolbox, context
 from tests.support.waiting import eventually
 from tests.test_tools.conftest import data, fails, succeeds
+from tests.test_tools.test_in_a_box import execution_in
 
 SMALL = {"memory": "256Mi"}
 DAY = 24 * 3600
@@ -17,7 +19,7 @@ def names(tools):
     return {each["box"] for each in data(tools, "list_boxes")}
 
 
-def test_a_box_from_create_to_delete(client, workspace, monkeypatch):
+def test_a_box_from_create_to_delete(client, workspace):
     with Toolbox(client, Policy(spec=SMALL | {"env": {"A": "the user's"}}, public_ports=True)) as tools:
         assert "base" in data(tools, "list_presets")
         box = data(tools, "create_box", command="echo $A; cd /tmp; exec python -m http.server 8000")["box"]
@@ -37,12 +39,10 @@ def test_a_box_from_create_to_delete(client, workspace, monkeypatch):
         states = [succeeds(tools, "read_file", box=each, path="/tmp/state") for each in (box, fork, copy)]
         assert states == ["saved", "changed", "saved"]
 
-        for each in box, fork, copy:  # Each would end by itself, if its agent crashed.
+        for each in box, fork, copy:  # Each would come to rest if its agent crashed, and lose nothing.
             lifecycle = client.boxes.get(each).info.spec.lifecycle
-            assert (lifecycle.idle_timeout, lifecycle.ttl, lifecycle.remove_after) == (600, DAY, DAY)
-        monkeypatch.setattr(context, "_RENEW_AFTER", timedelta(hours=-1))
-        succeeds(tools, "get_box", box=box)
-        assert client.boxes.get(box).info.spec.lifecycle.renew_token
+            assert (lifecycle.idle_timeout, lifecycle.ttl) == (600, DAY)
+            assert (lifecycle.on_expiry, lifecycle.remove_after) == ("Pause", None)
 
         with Toolbox(client) as stranger:
             assert names(stranger) == set()
@@ -57,6 +57,22 @@ def test_a_box_from_create_to_delete(client, workspace, monkeypatch):
         left = data(tools, "create_snapshot", box=copy)["snapshot"]
     assert not {box, copy} & {each.name for each in client.boxes.list()}
     eventually(lambda: left not in {each.name for each in client.snapshots.list()})
+
+
+def test_a_box_whose_lease_ran_out_comes_back_with_its_processes(client, monkeypatch):
+    with Toolbox(client, Policy(spec=SMALL)) as tools:
+        box = client.boxes.get(data(tools, "create_box")["box"])
+        execution = execution_in(succeeds(tools, "exec", box=box.name, command="cat", wait=600))
+        box.update(ttl="1s", wait=0)
+        eventually(lambda: box.refresh().details.reason == "Expired" and box.info.status == "paused")
+
+        # The lease that has run out is one of a second, and its renewal is one of a day.
+        set_ttl = AsyncBox.set_ttl
+        monkeypatch.setattr(context, "_LEASE", timedelta(seconds=1))
+        monkeypatch.setattr(context, "_RENEW_AFTER", timedelta(0))
+        monkeypatch.setattr(AsyncBox, "set_ttl", lambda box, _: set_ttl(box, DAY))
+        text = succeeds(tools, "send_input", box=box.name, execution=execution, text="alive\n", end=True, wait=600)
+        assert text.startswith("alive\n[Exit code 0")
 
 
 def test_no_tool_touches_a_box_that_is_not_the_models(client, workspace):
@@ -75,6 +91,8 @@ def test_no_tool_touches_a_box_that_is_not_the_models(client, workspace):
 def test_a_lent_box_is_listed_but_cannot_be_deleted(tools, client, workspace):
     assert workspace.box in names(tools)
     assert "only lent" in fails(tools, "delete_box", box=workspace.box)
+    with Toolbox(client, Policy(boxes=[client.boxes.get(workspace.box).info.box_id])) as by_id:
+        assert data(by_id, "get_box", box=workspace.box)["box"] == workspace.box
     with Toolbox(client, Policy(all_boxes=True)) as everything:
         assert data(everything, "get_box", box=workspace.box)["status"] == "running"
     assert client.boxes.get(workspace.box).info.spec.lifecycle.ttl is None

@@ -8,13 +8,14 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from boxwright.sdk import AsyncClient
+from boxwright.sdk import AsyncClient, Client
 from boxwright.sdk.errors import InvalidArgumentError
-from boxwright.sdk.tools import AsyncToolbox, Picture, Policy, ToolResult
+from boxwright.sdk.tools import AsyncToolbox, Picture, Policy, Toolbox, ToolResult
 from boxwright.sdk.tools.catalog import GROUPS
 from boxwright.sdk.tools.results import PICTURE_BYTES, ToolError
 from boxwright.sdk.tools.shortening import TEXT_LIMIT, Excerpt, without_terminal_codes
 from boxwright.sdk.tools.tool import Arguments, tool
+from boxwright.sdk.tools.toolbox import CALLS_PER_REPLY
 from tests.test_tools.pictures import png
 
 TOOLS = [each for group in GROUPS.values() for each in group]
@@ -119,6 +120,34 @@ async def test_groups_choose_what_is_offered_and_what_can_be_called():
 async def test_the_wrong_kind_of_reply_does_not_pass_for_the_end(offline, format, reply):
     with pytest.raises(InvalidArgumentError):
         await offline.execute(format, reply)
+
+
+@pytest.mark.parametrize(
+    ("spec", "told"),
+    [
+        ({"netwrok": {}}, "no field 'netwrok'"),
+        ({"labels": {"a": "b"}}, "no field 'labels'"),
+        ({"lifecycle": "1h", "ttl": "1h"}, "must be objects"),
+        ({"resources": None}, "must be objects"),
+    ],
+)
+def test_a_wrong_spec_is_the_users_error_and_not_the_models(spec, told):
+    with pytest.raises(InvalidArgumentError, match=told):
+        AsyncToolbox(AsyncClient(), Policy(spec=spec))
+
+
+async def test_every_call_of_a_huge_reply_is_answered_but_only_the_first_are_run(offline):
+    calls = [{"type": "tool_use", "id": str(id), "name": "none"} for id in range(CALLS_PER_REPLY + 2)]
+    (message,) = await offline.execute("anthropic", calls)
+    assert [each["tool_use_id"] for each in message["content"]] == [each["id"] for each in calls]
+    were_run = ["unknown_tool" in each["content"][0]["text"] for each in message["content"]]
+    assert were_run == [True] * CALLS_PER_REPLY + [False] * 2
+
+
+def test_a_toolbox_may_be_closed_inside_its_with():
+    with Toolbox(Client()) as tools:
+        assert tools.call("none").is_error
+        tools.close()
 
 
 def test_an_excerpt_has_both_ends_and_says_exactly_what_lies_between():

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from boxwright.sdk import Client
-from boxwright.sdk.tools import Policy, Toolbox
+from boxwright.sdk.tools import Policy, Toolbox, commands
 from tests.test_tools.conftest import fails, succeeds
 from tests.test_tools.test_in_a_box import execution_in
 
@@ -26,6 +26,13 @@ def test_input_is_data_and_can_be_ended(use):
     execution = execution_in(use("exec", command="cat", wait=600))
     assert use("send_input", execution=execution, text="$(id)\n", wait=600).startswith("$(id)\n[Waiting for input")
     assert use("send_input", execution=execution, end=True, wait=600).startswith("[Exit code 0")
+
+
+def test_input_that_nobody_reads_does_not_hang_the_call(tools, use, workspace, monkeypatch):
+    monkeypatch.setattr(commands, "WAIT_SECONDS", 1)
+    about = {"box": workspace.box, "execution": execution_in(use("exec", command="sleep 1000", wait=0))}
+    assert "does not read its input" in fails(tools, "send_input", **about, text="x" * (4 << 20), wait=0)
+    use("kill_command", **about)
 
 
 def test_a_password_is_left_to_the_user(use):
@@ -61,11 +68,12 @@ def test_a_command_runs_only_once_it_is_approved(held, cluster, client, workspac
         assert "is not yours" in fails(stranger, "wait_for_approval", approval=names[1])
 
 
-def test_no_other_tool_gets_round_the_approval(held):
+def test_no_other_tool_gets_round_the_approval(held, workspace):
     changing = {name for name, tool in held.tools.items() if not tool.read_only}
     assert changing == {
-        *("exec", "run_code", "kill_command", "expose_port", "create_box", "delete_box", "fork_box"),
+        *("exec", "run_code", "kill_command", "create_box", "delete_box", "fork_box"),
         *("create_snapshot", "restore_snapshot", "delete_snapshot"),
     }
     assert "needs approval" in fails(held, "create_box", command="id")
     assert "needs approval" in fails(held, "create_box", image="other")
+    assert "without approval" in fails(held, "restore_snapshot", box=workspace.box, snapshot="any")

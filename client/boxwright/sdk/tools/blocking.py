@@ -33,7 +33,8 @@ class Toolbox:
 
     def __exit__(self, *_: object) -> None:
         try:
-            self._run(self._toolbox.__aexit__())
+            if not self._closing.done():
+                self._run(self._toolbox.__aexit__())
         finally:
             self.close()
 

@@ -84,7 +84,7 @@ async def get_box(context: Context, arguments: BoxArguments) -> Reply:
 @tool
 async def delete_box(context: Context, arguments: BoxArguments) -> Reply:
     """Delete a box, with its files and processes. Its forks and snapshots stay."""
-    box = await context.box(arguments.box)
+    box = await context.box(arguments.box, renew=False)
     context.require_own("box", box.name, box.info.labels, "It is only lent to you, so leave it.")
     await box.delete()
     return f"Deleted {box.name}."

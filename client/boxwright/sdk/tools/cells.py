@@ -37,7 +37,7 @@ async def run_code(context: Context, arguments: RunCode) -> Reply:
         error.suggestion = "Call create_box with the preset `code`, or use write_file and exec in this box."
         raise
     except LimitError as error:
-        error.suggestion = "Print less, or write to a file."
+        error.suggestion = "It was interrupted there, and its variables are kept. Print less, or write to a file."
         raise
     text = without_terminal_codes("\n".join(part.rstrip("\n") for part in _texts(cell) if part))
     if len(text) > TEXT_LIMIT:

@@ -7,8 +7,11 @@ from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
+from pydantic.alias_generators import to_camel
+
 from boxwright.api.snapshots import SnapshotInfo
 from boxwright.api.tools import DEFAULT_SCOPE, Policy
+from boxwright.crds.box import BoxSpec
 from boxwright.sdk.aio.box import AsyncBox
 from boxwright.sdk.aio.client import AsyncClient
 from boxwright.sdk.errors import BoxNotFoundError, InvalidArgumentError, PermissionDeniedError
@@ -17,11 +20,12 @@ from boxwright.sdk.tools.results import ToolError
 
 SCOPE_LABEL = "boxwright.dev/tools"
 
-# For the boxes of an agent that has crashed. One that only waits pauses. One that spins never would, so the ttl stops
-# it, unless a tool renews that first. A day after either, it is deleted.
+# For the boxes of an agent that has crashed. One that only waits pauses. One that spins never would, so the ttl pauses
+# it, unless a tool renews that first. Neither loses anything: the agent's user may only be away for the weekend.
 _LEASE = timedelta(days=1)
 _RENEW_AFTER = timedelta(hours=1)
-_LIFECYCLE = spec_from({"idle_timeout": "10m", "ttl": _LEASE, "remove_after": _LEASE})["lifecycle"]
+_IDLING = {"idleTimeout": "10m"}
+_LEASING = spec_from({"ttl": _LEASE, "on_expiry": "Pause"})["lifecycle"]
 
 
 class Context:
@@ -29,23 +33,21 @@ class Context:
         self.client = client
         self.policy = policy
         self.labels = {SCOPE_LABEL: policy.scope or DEFAULT_SCOPE}
-        if not all(isinstance(policy.spec.get(name, {}), dict) for name in ("lifecycle", "resources")):
-            raise InvalidArgumentError("the spec's lifecycle and resources must be objects", operation="tools")
-        self.spec = spec_from(policy.spec)
+        self.spec = _checked_spec(policy.spec)
         self._own_lifecycle: dict[str, Any] = self.spec.pop("lifecycle", {})
         self._under_way: Counter[str] = Counter()
 
     @property
     def lifecycle(self) -> dict[str, Any]:
-        return {**_LIFECYCLE, **self._own_lifecycle}
+        return _IDLING | (self._own_lifecycle or _LEASING)
 
-    async def box(self, name: str) -> AsyncBox:
-        """Tools reach boxes only through this."""
+    async def box(self, name: str, *, renew: bool = True) -> AsyncBox:
+        """Tools reach boxes only through this. Renewing a box's lease also resumes it, if that had run out."""
         box = await self.client.boxes.get(name)
-        if box.name not in self.policy.boxes:
+        if {box.name, box.info.box_id}.isdisjoint(self.policy.boxes):
             suggestion = "Use one from list_boxes, or create_box. The user can lend this one with the option `boxes`."
             self.require_own("box", name, box.info.labels, suggestion)
-        if self._needs_renewal(box):
+        if renew and self._needs_renewal(box):
             with suppress(PermissionDeniedError):
                 await box.set_ttl(_LEASE)
         return box
@@ -54,7 +56,8 @@ class Context:
         found = {box.name: box for box in await self.client.boxes.list("" if self.policy.all_boxes else self.labels)}
         for name in self.policy.boxes:
             with suppress(BoxNotFoundError):
-                found[name] = await self.client.boxes.get(name)
+                lent = await self.client.boxes.get(name)
+                found[lent.name] = lent
         return list(found.values())
 
     async def snapshot(self, name: str) -> SnapshotInfo:
@@ -73,8 +76,11 @@ class Context:
         if "snapshots" in self._under_way:
             await asyncio.gather(*map(self.client.snapshots.delete, await self.client.snapshots.list(self.labels)))
 
+    def has_made(self, labels: dict[str, str]) -> bool:
+        return self.labels.items() <= labels.items()
+
     def require_own(self, kind: str, name: str, labels: dict[str, str], suggestion: str) -> None:
-        if not (self.policy.all_boxes or self.labels.items() <= labels.items()):
+        if not (self.policy.all_boxes or self.has_made(labels)):
             raise ToolError(f"the {kind} {name} is not yours", code="permission_denied", suggestion=suggestion)
 
     @asynccontextmanager
@@ -94,7 +100,17 @@ class Context:
     def _needs_renewal(self, box: AsyncBox) -> bool:
         """A ttl that a person chose is a limit, and is left alone."""
         info = box.info
-        is_lease = "ttl" not in self._own_lifecycle and info.spec.lifecycle.ttl == _LEASE.total_seconds()
-        if not (is_lease and self.labels.items() <= info.labels.items() and info.details.expires_at):
+        is_lease = not self._own_lifecycle and info.spec.lifecycle.ttl == _LEASE.total_seconds()
+        if not (is_lease and self.has_made(info.labels) and info.details.expires_at):
             return False
         return info.details.expires_at - datetime.now(UTC) < _LEASE - _RENEW_AFTER
+
+
+def _checked_spec(fields: dict[str, Any]) -> dict[str, Any]:
+    """A fault here is the user's. Found only by create_box, it would reach a model that cannot correct it."""
+    if not all(isinstance(fields.get(name, {}), dict) for name in ("lifecycle", "resources")):
+        raise InvalidArgumentError("the spec's lifecycle and resources must be objects", operation="tools")
+    spec = spec_from(fields)
+    if unknown := spec.keys() - map(to_camel, BoxSpec.model_fields):
+        raise InvalidArgumentError(f"a box's spec has no field {min(unknown)!r:.100}", operation="tools")
+    return spec

@@ -11,13 +11,14 @@ from boxwright.api.executions import Timeout
 from boxwright.api.languages import Language
 from boxwright.sdk.aio.approvals import AsyncApproval
 from boxwright.sdk.errors import WaitTimeoutError
-from boxwright.sdk.tools import boxes, commands, ports, snapshots
+from boxwright.sdk.tools import boxes, commands, snapshots
 from boxwright.sdk.tools.commands import WAIT_SECONDS, Wait
 from boxwright.sdk.tools.shortening import without_terminal_codes
 from boxwright.sdk.tools.tool import Arguments, BoxArguments, Context, Reply, Tool, ToolError, reading_tool, tool
 
 # Of the tools that change anything, those that put nothing of the model's into a box. A new tool is not among them.
-_HARMLESS = (*boxes.TOOLS, *snapshots.TOOLS, *ports.TOOLS, commands.kill_command)
+# Nor is expose_port: a model that can fetch its link could drive a notebook's or a browser's server in the box.
+_HARMLESS = (*boxes.TOOLS, *snapshots.TOOLS, commands.kill_command)
 
 
 def under_approval(tools: Iterable[Tool]) -> list[Tool]:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from boxwright.api.snapshots import SnapshotInfo
-from boxwright.sdk.tools.tool import Arguments, BoxArguments, Context, Reply, reading_tool, tool
+from boxwright.sdk.tools.tool import Arguments, BoxArguments, Context, Reply, ToolError, reading_tool, tool
 
 
 class CreateSnapshot(BoxArguments):
@@ -43,6 +43,9 @@ async def restore_snapshot(context: Context, arguments: RestoreSnapshot) -> Repl
     To get a new box instead, give the snapshot to create_box.
     """
     box = await context.box(arguments.box)
+    if context.policy.approve and not context.has_made(box.info.labels):
+        message = f"this would discard the user's work in {box.name} without approval"
+        raise ToolError(message, code="permission_denied", suggestion="Give the snapshot to create_box instead.")
     if (snapshot := await context.snapshot(arguments.snapshot)).box != box.name:
         context.require_own("box", box.name, box.info.labels, "Take a lent box back only to a snapshot of itself.")
     await box.rollback(snapshot)

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 Given = str | Mapping[str, Any] | None
 
+CALLS_PER_REPLY = 64  # Their results, pictures included, are all held at once.
+
 
 class AsyncToolbox:
     """Unless the policy names a scope, it has one of its own, and leaving `with` deletes all that the model made."""
@@ -50,7 +52,10 @@ class AsyncToolbox:
     async def execute(self, format: Format, reply: object) -> list[Any]:
         """Run the calls in a model's reply, in order. Gives the messages to append, and none if it made no call."""
         calls = dialect(format).calls_in(reply)
-        return dialect(format).answer([(call.id, await self.call(call.name, call.arguments)) for call in calls])
+        results = [(call.id, await self.call(call.name, call.arguments)) for call in calls[:CALLS_PER_REPLY]]
+        message = f"only the first {CALLS_PER_REPLY} calls of a reply are run"
+        refusal = ToolResult.of_error(ToolError(message, code="resource_exhausted", suggestion="Call it again."), 0)
+        return dialect(format).answer([*results, *((call.id, refusal) for call in calls[CALLS_PER_REPLY:])])
 
     async def call(self, name: str, arguments: Given = None) -> ToolResult:
         """Whatever the model got wrong, or the box refused, comes back as a result with `is_error`."""
