@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from boxwright.aio.waiting import in_thread
 from boxwright.crds.origin import Identity
-from boxwright.crds.resource import READY, Condition, ready, settle, stalled
+from boxwright.crds.resource import READY, Condition, now, ready, settle, stalled
 from boxwright.crds.snapshot import Snapshot, SnapshotStatus
 from boxwright.crds.storage import NO_ROOM, NODE_BACK, in_bucket
 from boxwright.crds.units import approximate_quantity
@@ -24,7 +24,7 @@ from boxwright.node.saves.packing import Parcel
 from boxwright.node.saves.save import CHECKSUMS
 
 _MANAGER = "boxwright-node"
-_RETRY_SECONDS = 30.0
+_SOONEST_RETRY, _LONGEST_RETRY = 1.0, 60.0
 _AT_ONCE = 8
 _ONLY_VERSION = "0" * 16
 
@@ -114,7 +114,7 @@ class Snapshots:
             problem = explain(error)
             await self._report(snapshot, _ours(snapshot.status), stalled(problem.reason, problem.message))
             is_final = isinstance(error, SaveError) or problem.reason in ("BoxGone", "SnapshotLost", "SourceChanged")
-            return None if is_final else _RETRY_SECONDS
+            return None if is_final else _pause_for(snapshot)
         memory = save.manifest.memory
         status = SnapshotStatus(
             taken_at=save.manifest.taken_at,
@@ -162,6 +162,12 @@ class Snapshots:
             if not before or before.reason != conditions[0].reason:
                 post = self._events.normal if conditions[0].holds else self._events.warning
                 post(snapshot, conditions[0].reason, conditions[0].message)
+
+
+def _pause_for(snapshot: Snapshot) -> float:
+    """Most causes pass in a moment, but each try may hold the box up. So the pauses grow with the Snapshot's age."""
+    age = (now() - (snapshot.metadata.creation_timestamp or now())).total_seconds()
+    return min(max(age, _SOONEST_RETRY), _LONGEST_RETRY)
 
 
 def _ours(status: SnapshotStatus) -> SnapshotStatus:
