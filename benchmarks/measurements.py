@@ -16,7 +16,7 @@ from benchmarks.network import measure_network
 from benchmarks.timing import PAUSE_SECONDS, expect, timed
 from benchmarks.traffic import measure_traffic
 
-WARM_UP_BOXES = 2
+WARM_UP_BOXES, WARM_UP_SECONDS = 2, 60
 IDLE_SECONDS = 15
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -42,7 +42,7 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
         return samples
 
     await time_creates(contender.create_and_run, WARM_UP_BOXES, pause=0)
-    await asyncio.sleep(IDLE_SECONDS)
+    await asyncio.sleep(WARM_UP_SECONDS)
     rows = {}
     if "create" in groups:
         memory_before = _family_pss_kib()

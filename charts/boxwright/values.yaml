@@ -236,7 +236,7 @@ settings:
     # Above this, unused images and templates are evicted.
     imageCacheSize: 20Gi
     # VMM processes kept started, ready for the next boxes.
-    idleVmms: 2
+    idleVmms: 24
     # Where a node agent listens for gateways. 0 is any free port.
     port: 7443
   # The log of who ran what in which box.

@@ -86,10 +86,10 @@ class Workshop:
         return await self._store.ensure(resolved, source)
 
     @contextlib.asynccontextmanager
-    async def sandbox(self, image, *, name="box", disk=None, disks=(), variables=None, **fields):
+    async def sandbox(self, image, *, name="box", disk=None, disks=(), variables=None, template=None, **fields):
         """`fields` are those of a Box's spec. With `disk`, it starts on the disk of an earlier one."""
         spec = BoxSpec.model_validate(fields)
-        template = self.host.templates.describe(image, spec.shape, new_disk=disk is None, volumes=disks)
+        template = template or self.host.templates.describe(image, spec.shape, new_disk=disk is None, volumes=disks)
         await self.host.templates.ensure(template)
         disk = disk or self.folder / f"disk-{next(_numbers)}"
         vm = await self.host.start(template, disk, lambda: identity(name, spec, image.config, variables or {}))
@@ -98,7 +98,7 @@ class Workshop:
         finally:
             await vm.jail.destroy()
 
-    async def save(self, sandbox, **fields):
+    async def save(self, sandbox, is_from_stem=False, **fields):
         """Its memory and disk, as a fork takes them. `fields` are those that it was started with."""
         folder, spec = self.folder / f"save-{next(_numbers)}", BoxSpec.model_validate(fields)
         folder.mkdir()
@@ -106,7 +106,7 @@ class Workshop:
         copy_disk(sandbox.disk, folder / "disk")
         captured = await sandbox.vm.capture(spec.shape.memory, folder)
         await sandbox.vm.release()
-        memory = SimpleNamespace(patch=captured.complete(), run=SimpleNamespace(spec=spec))
+        memory = SimpleNamespace(patch=captured.complete(), run=SimpleNamespace(spec=spec, is_from_stem=is_from_stem))
         return Save(folder, SimpleNamespace(memory=memory))
 
     @contextlib.asynccontextmanager

@@ -18,7 +18,8 @@ RUNNING = BoxStatus(phase="Running", conditions=ready("Running"))
 async def node(monkeypatch):
     for name in ("WHILE_STARTING", "WHILE_EXECS_RUN", "FINALIZER", "WHILE_BUSY"):
         monkeypatch.setattr(reporter, f"_HOLD_{name}", 0.001)
-    monkeypatch.setattr(reporter, "_LONGEST_HOLD_WHILE_BUSY", 600)
+    for name in ("_STEP_PATIENCE", "_FINALIZER_PATIENCE"):
+        monkeypatch.setattr(reporter, name, 600)
     node = Mock(apply_status=AsyncMock(return_value=None), add_finalizer=AsyncMock(return_value=None))
     node.is_busy.return_value = True
     box = Box(metadata={"name": "box", "resourceVersion": "1"})
@@ -46,6 +47,7 @@ async def test_a_busy_node_writes_only_what_someone_waits_for(node):
 
 
 async def test_a_node_that_stays_busy_writes_it_all_the_same(node, monkeypatch):
-    monkeypatch.setattr(reporter, "_LONGEST_HOLD_WHILE_BUSY", 0.01)
+    for name in ("_STEP_PATIENCE", "_FINALIZER_PATIENCE"):
+        monkeypatch.setattr(reporter, name, 0.01)
     node.reporter.report(STARTING)
     await eventually_async(lambda: node.apply_status.called and node.add_finalizer.called, 30)

@@ -25,6 +25,9 @@ class SharedTasks(Generic[Key, Result]):
     def __contains__(self, key: Key) -> bool:
         return key in self._runs
 
+    def __len__(self) -> int:
+        return len(self._runs)
+
     async def run(self, key: Key, work: Callable[[], Awaitable[Result]]) -> Result:
         """Join the key's task, or start `work` as that task.
 

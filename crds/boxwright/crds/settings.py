@@ -87,7 +87,7 @@ class NodeSettings(_Section):
         "auto", description="`auto` is Cloud Hypervisor where KVM is usable, and QEMU's emulation elsewhere."
     )
     kit_dir: Path | None = Field(None, description="The folder that holds the guest kit.")
-    idle_vmms: int = Field(2, ge=0, description="VMM processes kept started, ready for the next boxes.")
+    idle_vmms: int = Field(24, ge=0, description="VMM processes kept started, ready for the next boxes.")
     port: int = Field(7443, ge=0, le=65535, description="Where a node agent listens for gateways. 0 is any free port.")
     socket_dir: Path | None = Field(
         None,

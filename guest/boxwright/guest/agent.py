@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from boxwright.guest import held_watches, listeners, logins, ports, root, trees, watching
+from boxwright.guest import held_watches, listeners, logins, ports, trees, watching
 from boxwright.guest.activity import Activity
 from boxwright.guest.connection import Connection
 from boxwright.guest.files import Files
@@ -132,7 +132,6 @@ def main() -> NoReturn:
     mounts.mount("sysfs", "/sys")
     mounts.mount("cgroup2", "/sys/fs/cgroup", options="favordynmods")
     mounts.mount("tmpfs", "/run", options="mode=755")
-    root.mount_image()
     for name, value in _KERNEL_SETTINGS.items():
         Path("/proc/sys", name).write_text(str(value))
     os.umask(0o022)

@@ -32,6 +32,7 @@ _GUARDED = ("/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc
 
 def mount_disk() -> None:
     """Call this in the agent's own namespace."""
+    _mount_image()
     os.close(ext4.mount("/dev/vda", DISK))
 
     upper, work = DISK / "upper", DISK / "work"
@@ -45,7 +46,7 @@ def mount_disk() -> None:
     mounts.mount("overlay", _ROOT, flags=mounts.NO_DEVICES, options=layers)
 
 
-def mount_image() -> None:
+def _mount_image() -> None:
     is_a_disk = os.path.exists("/dev/vdb") and "vdb" not in volume_disks()
     source, options = ("/dev/vdb", "") if is_a_disk else ("/dev/pmem1", "dax=always")
     while not os.path.exists(source):  # Unlike a disk, it appears some time after its driver has loaded.

@@ -96,6 +96,7 @@ class NodeAgent:
             tasks.create_task(self._boxes.run())
             tasks.create_task(services.events.run())
             tasks.create_task(services.host.pool.keep_filled())
+            tasks.create_task(services.host.stems.run())
             await self._boxes.synced.wait()
             tasks.create_task(keep_counting(self._state, services.room, self._news.set))
             tasks.create_task(services.snapshots.run())
@@ -133,7 +134,7 @@ class NodeAgent:
         images = self._services.images
         prefetched = (image for image in images.held() if image.folder in images.pinned())
         templates = {self._default_template(image).folder for image in prefetched}
-        return self._boxes.in_use() | self._services.spares.in_use() | templates
+        return self._boxes.in_use() | self._services.spares.in_use() | self._services.host.stems.in_use() | templates
 
     async def _keep_reporting(self, reported: asyncio.Event) -> NoReturn:
         while True:

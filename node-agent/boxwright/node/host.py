@@ -18,7 +18,8 @@ from boxwright.node.images import ImageConfig
 from boxwright.node.kit import SYSTEM_DISK
 from boxwright.node.run import Run, boot_id
 from boxwright.node.saves import Save
-from boxwright.node.templates import Template, Templates
+from boxwright.node.stems import Stems
+from boxwright.node.templates import ANY_IMAGE_SIZE, Template, Templates
 from boxwright.node.vm import Vm
 from boxwright.node.vmm.base import DISK, IMAGE, Machine, Vmm, VolumeDisk
 from boxwright.node.vmm.choice import Choice, Name
@@ -32,7 +33,7 @@ VMMS: dict[Name, type[Vmm]] = {"cloud-hypervisor": CloudHypervisor, "qemu": Qemu
 
 _PREPARE_SECONDS = 300  # A kept disk may have a journal to replay, or have to grow.
 _RESTORE_SECONDS = 120
-_STARTS_PER_CPU = 8
+_STARTS_PER_CPU = 2  # More would only take turns, and all finish late.
 _CPU_MODEL = ("vendor_id", "cpu family", "model", "CPU implementer", "CPU part")
 
 
@@ -44,6 +45,7 @@ class Host:
         self.jails = Jails(state, kit)
         self.pool = JailPool(monitor, self.jails, idle_vmms)
         self.templates = Templates(monitor, self.pool, _keep_system_disk(state, kit), on_change)
+        self.stems = Stems(state / "stems", self.templates, self.pool)
         self._start_slots = asyncio.Semaphore(_STARTS_PER_CPU * len(os.sched_getaffinity(0)))
 
     async def start(self, template: Template, disk: Path, identity: Callable[[], Prepare]) -> Vm:
@@ -66,7 +68,8 @@ class Host:
         memory = save.manifest.memory
         assert memory
         shape = memory.run.spec.shape
-        machine = Machine(shape.cpus, shape.memory, (save.folder / IMAGE).stat().st_size, volumes)
+        image_size = ANY_IMAGE_SIZE if memory.run.is_from_stem else (save.folder / IMAGE).stat().st_size
+        machine = Machine(shape.cpus, shape.memory, image_size, volumes)
         async with self._start_slots:
             with self.pool.busy():
                 vm = Vm(self._monitor, await self.pool.take())

@@ -28,6 +28,7 @@ class Run(BaseModel):
     started_at: datetime
     spec: BoxSpec  # As at the start, without the files and execs, whose edits apply at once.
     image: ImageConfig
+    is_from_stem: bool = False  # Its image is then a disk, however small.
     volumes: list[Attachment] = []
     network: GuestNetwork = GuestNetwork({}, "")  # What the guest has been told.
     restored: bool = False  # The guest has yet to be told that it is in a new VM,

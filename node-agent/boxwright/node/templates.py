@@ -22,6 +22,8 @@ from boxwright.node.vmm.pool import JailPool
 from boxwright.protocol.client import GuestClient
 from boxwright.protocol.messages import MountDisk, Ping, Rehearse
 
+ANY_IMAGE_SIZE = 1 << 40
+
 _BOOT_SECONDS = 600
 _RESTORE_SECONDS = 120
 _SETTLE_SECONDS = 0.1
@@ -41,10 +43,12 @@ class Template:
     shape: Shape
     blank_disk: Path | None
     volumes: Sequence[VolumeDisk] = ()  # Devices are fixed at a save, so their sizes are part of the folder's name.
+    is_stem: bool = False  # Saved before the guest looked at either its disk or its image.
 
     @property
     def machine(self) -> Machine:
-        return Machine(self.shape.cpus, self.shape.memory, self.image.disk.stat().st_size, self.volumes)
+        image_size = ANY_IMAGE_SIZE if self.is_stem else self.image.disk.stat().st_size
+        return Machine(self.shape.cpus, self.shape.memory, image_size, self.volumes)
 
 
 class Templates:
@@ -54,13 +58,13 @@ class Templates:
         self._pool = pool
         self._builds: SharedTasks[Path, None] = SharedTasks()
         self._build_slots = asyncio.Semaphore(_BUILDS_AT_ONCE)
-        self._host = _host_fingerprint(vmm, system_disk.name)
+        self.host = _host_fingerprint(vmm, system_disk.name)
         self._system_disk = system_disk
 
     def describe(
         self, image: StoredImage, shape: Shape, *, new_disk: bool, volumes: Sequence[VolumeDisk] = ()
     ) -> Template:
-        name = f"{self._host}-{shape.cpus}-{shape.memory}-{shape.disk}-{'new' if new_disk else 'kept'}"
+        name = f"{self.host}-{shape.cpus}-{shape.memory}-{shape.disk}-{'new' if new_disk else 'kept'}"
         if volumes:
             name += "-" + hashlib.sha256(repr([(each.size, each.read_only) for each in volumes]).encode()).hexdigest()
         folder = image.folder / "templates" / name
@@ -68,8 +72,12 @@ class Templates:
 
     def shapes(self, image_folder: Path) -> list[tuple[int, int, int]]:
         """The CPUs, memory and disk of each template that can start a new box of that image."""
-        names = (folder.name.split("-") for folder in image_folder.glob(f"templates/{self._host}-*-new"))
+        names = (folder.name.split("-") for folder in image_folder.glob(f"templates/{self.host}-*-new"))
         return [(int(cpus), int(memory), int(disk)) for _, cpus, memory, disk, _ in names]
+
+    @property
+    def is_building(self) -> bool:
+        return bool(self._builds)
 
     async def ensure(self, template: Template) -> None:
         try:
@@ -84,7 +92,7 @@ class Templates:
             for name in os.listdir(template.folder):
                 if name != DISK:
                     vm.jail.link(template.folder / name)
-            self._furnish(vm, template, disk)
+            self._furnish(vm, template, template.image.disk, disk)
             try:
                 await self._vmm.restore(vm.jail, template.machine, run=True)
             except VmmError:  # It may be damaged, and the next try is to build it anew.
@@ -107,21 +115,23 @@ class Templates:
 
     async def _boot_and_save(self, template: Template, draft: Path) -> None:
         await format_disk(draft / DISK, template.shape.disk)
-        (draft / MEMORY).touch()
-        os.truncate(draft / MEMORY, template.shape.memory)
+        _hole(draft / MEMORY, template.shape.memory)
         (draft / CONSOLE).touch()
-        blanks = [_blank(draft / name, like) for name, like in template.machine.volume_disks.items()]
+        blanks = [
+            replace(like, file=_hole(draft / name, like.size)) for name, like in template.machine.volume_disks.items()
+        ]
         template = replace(template, volumes=blanks)
+        image = _hole(draft / IMAGE, ANY_IMAGE_SIZE) if template.is_stem else template.image.disk
 
         vm = Vm(self._vmm, await self._pool.take())
         try:
             async with vm.starting(_BOOT_SECONDS):
                 vm.jail.link(draft / MEMORY, own=True)
                 vm.jail.link(draft / CONSOLE, own=True)
-                self._furnish(vm, template, draft / DISK)
+                self._furnish(vm, template, image, draft / DISK)
                 await self._vmm.boot(vm.jail, template.machine)
                 await _wait_for_boot(vm, draft / CONSOLE)
-                if template.blank_disk:
+                if template.blank_disk and not template.is_stem:
                     await vm.guest.call(MountDisk())
                     await rehearse(vm)
                 vm.guest.close()  # A connection that the saved guest remembers could collide with a clone's first.
@@ -136,25 +146,26 @@ class Templates:
 
         for path in (draft / CONSOLE, *(each.file for each in template.volumes)):
             path.unlink()
+        (draft / IMAGE).unlink(missing_ok=True)
         if not template.blank_disk:
             (draft / DISK).unlink()
         for path in draft.iterdir():
             os.chown(path, 0, 0)
             path.chmod(path.stat().st_mode | 0o444)
 
-    def _furnish(self, vm: Vm, template: Template, disk: Path) -> None:
+    def _furnish(self, vm: Vm, template: Template, image: Path, disk: Path) -> None:
         vm.jail.link(self._system_disk, SYSTEM)
-        vm.jail.link(template.image.disk, IMAGE)
+        vm.jail.link(image, IMAGE)
         vm.jail.link(disk, DISK, own=True)
         template.machine.link_volumes(vm.jail)
         vm.jail.limit(cpus=template.shape.cpus, memory=template.shape.memory)
 
 
-def _blank(path: Path, like: VolumeDisk) -> VolumeDisk:
+def _hole(path: Path, size: int) -> Path:
     path.touch()
     path.chmod(0o644)
-    os.truncate(path, like.size)
-    return replace(like, file=path)
+    os.truncate(path, size)
+    return path
 
 
 async def rehearse(vm: Vm, *, connections: int = 2, rounds: int = 5) -> None:

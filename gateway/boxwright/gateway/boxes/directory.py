@@ -12,7 +12,7 @@ from boxwright.kube import Changed, Cluster, Synced, watch
 
 Listener = Callable[[Box | None, Box | None], None]  # The box before and after. None is its absence.
 
-_DOUBT_SECONDS = 5.0  # A wait looks for itself this often, in case the watch is behind.
+_DOUBT_SECONDS = 5.0  # While the watch is silent, and so may be stalled, a wait looks for itself this often.
 _LAG_SECONDS = 0.25
 _FORETOLD_SECONDS = 10.0
 _ID_LENGTH = 26
@@ -22,6 +22,7 @@ class Directory:
     def __init__(self, cluster: Cluster) -> None:
         self.synced = asyncio.Event()
         self._cluster = cluster
+        self._events_heard = 0
         self._boxes: dict[str, dict[str, Box]] = defaultdict(dict)  # By namespace, then name.
         self._by_id: dict[str, Box] = {}
         self._foretold: dict[str, BoxStatus] = {}  # By uid.
@@ -104,12 +105,16 @@ class Directory:
         with self.listening(hear, to=box.uid):
             while newest and not until(newest) and (remaining := deadline - loop.time()) > 0:
                 news.clear()
-                if not await wait_for_event(news, min(remaining, _DOUBT_SECONDS)):
+                heard = self._events_heard
+                if await wait_for_event(news, min(remaining, _DOUBT_SECONDS)):
+                    continue
+                if heard == self._events_heard or remaining <= _DOUBT_SECONDS:
                     found = await self._cluster.get(Box, box.name, box.namespace)
                     hear(None, found if found and found.uid == box.uid else None)
         return newest
 
     def _note(self, box: Box, *, exists: bool) -> None:
+        self._events_heard += 1
         neighbours = self._boxes[box.namespace]
         before = neighbours.pop(box.name, None)
         self._by_id.pop(box.status.id or "", None)

@@ -19,7 +19,7 @@ _HOLD_ONCE_TOLD = 0.25  # Its maker knows already, and has a first command to ru
 # Out of the way of the box's first command. A box that is deleted sooner is cleaned up all the same.
 _HOLD_FINALIZER = 0.5
 # What nobody waits for is held back further while the node starts boxes, which need the CPU and the API server.
-_HOLD_WHILE_BUSY, _LONGEST_HOLD_WHILE_BUSY = 0.25, 5.0
+_HOLD_WHILE_BUSY, _STEP_PATIENCE, _FINALIZER_PATIENCE = 1.0, 5.0, 30.0
 _LONGEST_RETRY = 10.0
 
 logger = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class Reporter:
             if self._due is None or self._due > loop.time():
                 await wait_for_event(self._changed, self._due and self._due - loop.time())
                 continue
-            if self._can_wait() and self._is_busy() and loop.time() < self._due + _LONGEST_HOLD_WHILE_BUSY:
+            if self._is_busy() and loop.time() < self._due + self._patience():
                 await wait_for_event(self._changed, _HOLD_WHILE_BUSY)
                 continue
             self._due = None
@@ -93,9 +93,11 @@ class Reporter:
                 logger.warning("Will write the status of %s again in %.1f s: %s", self.box.key, retry, error)
                 self._due, retry = loop.time() + retry, min(retry * 2, _LONGEST_RETRY)
 
-    def _can_wait(self) -> bool:
-        """Whether all that is due is the finalizer, or a step on the way to a start."""
-        return self.wanted == self._written or (self.wanted.phase == "Pending" and self.wanted.holds(RECONCILING))
+    def _patience(self) -> float:
+        """How long what is due can wait for a busy node. A bare `Starting` says no more than the placement did."""
+        if self.wanted == self._written or (self.wanted.phase, self.wanted.reason) == ("Pending", "Starting"):
+            return _FINALIZER_PATIENCE
+        return _STEP_PATIENCE if self.wanted.phase == "Pending" and self.wanted.holds(RECONCILING) else 0
 
     async def _write(self, status: BoxStatus) -> None:
         lacks_finalizer = NODE_FINALIZER not in self.box.metadata.finalizers

@@ -60,7 +60,8 @@ class Starter:
         shape = await self._attempt.take_room(box, spec.shape)
         inputs = await services.broker.inputs(box, ENV)
         self._attempt.was_costly = True
-        template = await self._unless_stopped(self._fetch(box, shape, volumes.disks, new_disk=not record.disk_size))
+        fetching = self._fetch(box, shape, volumes.disks, new_disk=not record.disk_size, may_use_stem=True)
+        template = await self._unless_stopped(fetching)
         if not template or not is_current():
             return None
 
@@ -72,7 +73,7 @@ class Starter:
         )
         await services.volumes.mount(box, vm, volumes, self._attempt.on_room)
         run = services.host.new_run(vm, spec, image)
-        run.volumes = volumes.attachments
+        run.volumes, run.is_from_stem = volumes.attachments, template.is_stem
         self._begin(box, shape, run)
         return vm
 
@@ -188,7 +189,9 @@ class Starter:
                 await asyncio.wait([fetching])
         return None if fetching.cancelled() else fetching.result()
 
-    async def _fetch(self, box: Box, shape: Shape, volumes: list[VolumeDisk], *, new_disk: bool) -> Template:
+    async def _fetch(
+        self, box: Box, shape: Shape, volumes: list[VolumeDisk], *, new_disk: bool, may_use_stem: bool = False
+    ) -> Template:
         services, wanted = self._services, box.status.image
         assert wanted
         if not services.images.get(wanted):
@@ -198,6 +201,8 @@ class Starter:
         template = services.host.templates.describe(image, shape, new_disk=new_disk, volumes=volumes)
         self.template = template.folder
         if not template.folder.exists():
+            if may_use_stem and (stem := services.host.stems.in_place_of(template)):
+                return stem
             self._show_step(box, "BuildingTemplate", "booting this image and size for the first time on its node")
         with stage("template"):
             await services.host.templates.ensure(template)
