@@ -100,6 +100,8 @@ bench: warm-cache .venv/installed-bench
 	if grep -qwE 'vmx|svm' /proc/cpuinfo && test -c /dev/kvm; \
 	then $(AS_ROOT) $(BIN)/python -m benchmarks --json build/bench.json $(ARGS); \
 	else $(KVM_NODE) $(BIN)/python -m benchmarks --json /out/bench.json $(ARGS); fi
+	$(AS_ROOT) $(BIN)/python -m benchmarks.scale
+	$(AS_ROOT) $(BIN)/python -m benchmarks.interfaces
 	$(AS_ROOT) $(BIN)/python -m benchmarks.egress
 	$(AS_ROOT) $(BIN)/python -m benchmarks.tunnels
 	$(AS_ROOT) $(BIN)/python -m benchmarks.interpreter

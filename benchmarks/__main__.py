@@ -10,6 +10,7 @@ from benchmarks import copies, measurements, report
 from benchmarks.clients import measure_clients
 from benchmarks.contenders.boxwright import Boxwright
 from benchmarks.creates import write_unseen_images
+from benchmarks.density import measure_density
 from benchmarks.network import small_internet
 from benchmarks.saves import measure_saves
 from tests.support.images import Image, busybox, write_layout
@@ -20,7 +21,7 @@ CONTENDERS = {
     "microsandbox": "benchmarks.contenders.microsandbox:Microsandbox",
     "boxwright": "benchmarks.contenders.boxwright:Boxwright",
 }
-GROUPS = ["create", "spare", "unseen", "burst", "traffic", "network", "fork", "save", "clients"]
+GROUPS = ["create", "spare", "unseen", "burst", "traffic", "network", "fork", "save", "clients", "density"]
 
 
 def positive(text: str) -> int:
@@ -44,7 +45,7 @@ async def compare(arguments: argparse.Namespace, scratch: Path, layout: Path) ->
     samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
     versions = {}
     # One at a time, so that no peer shares the machine with our control plane.
-    for key in arguments.only if set(arguments.rows) - {"save", "clients"} else ():
+    for key in arguments.only if set(arguments.rows) - {"save", "clients", "density"} else ():
         (scratch / key).mkdir()
         contender = pkgutil.resolve_name(CONTENDERS[key])(scratch / key, layout)
         try:
@@ -61,6 +62,14 @@ async def compare(arguments: argparse.Namespace, scratch: Path, layout: Path) ->
     if "clients" in arguments.rows and "boxwright" in arguments.only:
         by_client, clients = await measure_clients(scratch, layout, arguments.boxes)
         samples, versions = samples | by_client, versions | clients
+    if "density" in arguments.rows and "boxwright" in arguments.only:
+        ours = Boxwright(scratch / "density", layout)
+        try:
+            await ours.start()
+            samples |= {row: {ours.name: values} for row, values in (await measure_density(ours)).items()}
+            versions[ours.name] = ours.version()
+        finally:
+            await ours.stop()
     return report.summarise(samples, versions)
 
 

@@ -45,12 +45,12 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
     await asyncio.sleep(WARM_UP_SECONDS)
     rows = {}
     if "create" in groups:
-        memory_before = _family_pss_kib()
+        memory_before = family_pss_kib()
         rows["Create to first command, ms"] = await time_creates(contender.create_and_run, count)
 
         await asyncio.sleep(IDLE_SECONDS)
         # Counters drop what has shrunk, so memory that a garbage collector happens to return is not set against boxes.
-        added = {program: kib / 1024 / count for program, kib in (_family_pss_kib() - memory_before).most_common()}
+        added = {program: kib / 1024 / count for program, kib in (family_pss_kib() - memory_before).most_common()}
         print("  MiB a box:", ", ".join(f"{program} {mib:.1f}" for program, mib in added.items()), flush=True)
         rows["Each further idle box, MiB"] = [sum(added.values())]
     if "traffic" in groups:
@@ -81,7 +81,7 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _family_pss_kib() -> Counter[str]:
+def family_pss_kib() -> Counter[str]:
     """The proportional set size of this process and of all that it has started, by program."""
     children = defaultdict(list)
     for stat in Path("/proc").glob("[0-9]*/stat"):

@@ -124,6 +124,9 @@ class Boxwright(Contender[str]):
     async def stop(self) -> None:
         await self._cleanup.aclose()
 
+    def handle(self, box: str) -> Box:
+        return self._handles[box]
+
     def _on_node(self, metric: str, **labels: str) -> int:
         port = (self.folder / "run/node-1-metrics.port").read_text()
         return int(sum(metrics.values(f"http://127.0.0.1:{port}", metric, **labels)))
