@@ -55,6 +55,11 @@ class Kind:
     def likeness(self) -> str:
         return likeness(self.image, self.spec) or ""
 
+    @property
+    def saves_app(self) -> bool:
+        """No box could use a preset's, since each namespace saves its own."""
+        return self.image.start is not None and not self.is_preset
+
     def serves(self, namespace: str) -> bool:
         return self.is_preset or namespace == self.namespace
 
@@ -72,11 +77,11 @@ class Maker:
 
     def folders(self, kind: Kind, template: Template) -> set[Path]:
         """What `prepare` leaves on disk."""
-        return {template.folder, _app(kind, template).folder} if kind.image.start else {template.folder}
+        return {template.folder, _app(kind, template).folder} if kind.saves_app else {template.folder}
 
     async def prepare(self, kind: Kind, template: Template) -> None:
         await self._host.templates.ensure(template)
-        if kind.image.start:
+        if kind.saves_app:
             await self._apps.save_of(_app(kind, template))
 
     async def make(self, kind: Kind, template: Template, disk: Path) -> Spare:
