@@ -61,6 +61,22 @@ def test_nothing_is_committed_or_overwritten_unasked(box, folder):
     assert ours.run("rev-parse", "HEAD") == f"{kept}\n"
 
 
+def test_a_shallow_clone_commits_a_move_and_rewrites_its_own_branch(box, folder):
+    remote = new_remote(box, folder)
+    repository = box.git.clone(f"file://{remote.path}", f"{folder}/clone", depth=1)
+    repository.switch("work", create=True)
+    box.files.write(f"{repository.path}/old", "text")
+    repository.commit("Add")
+    repository.push()
+    repository.run("mv", "old", "new")
+    assert repository.commit("Move", paths=repository.changes())
+    assert repository.changes() == []
+    repository.push()
+    repository.run("reset", "--hard", "HEAD^")
+    repository.push(force=True)
+    assert remote.run("log", "--format=%s", "work") == "Add\nBegin\n"
+
+
 def test_a_url_or_remote_runs_no_command(box, folder):
     repository = box.git.clone(new_remote(box, folder).path, f"{folder}/clone")
     for url in f"--upload-pack=touch {folder}/ran", f"ext::touch {folder}/ran":

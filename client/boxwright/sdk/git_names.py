@@ -1,6 +1,7 @@
 """Checks what goes to git and GitHub, so that none of it is read as an option, a revision or a command."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import SplitResult, urlsplit
 
@@ -23,6 +24,10 @@ def branch_name(name: str, operation: str) -> str:
     if _NO_BRANCH.search(name):
         raise InvalidArgumentError(f"{name!r} cannot be the name of a branch", operation=operation)
     return name
+
+
+def pathspecs(paths: Sequence[str]) -> list[str]:
+    return ["--", *(f":(literal){path}" for path in paths)]
 
 
 def identity(author: str) -> dict[str, str]:

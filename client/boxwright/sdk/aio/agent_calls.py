@@ -12,6 +12,7 @@ from boxwright.sdk.errors import (
     CommandNotStartedError,
     ConnectionLostError,
     GuestFaultError,
+    StdinClosedError,
     UnsupportedError,
     WaitTimeoutError,
 )
@@ -51,7 +52,8 @@ class AsyncAgentCall:
     async def answers(self, model: type[M], arguments: Mapping[str, object]) -> AsyncGenerator[M, None]:
         operation, parser, complaint = self._operation, Answers(self._operation), ""
         given = {name: value for name, value in arguments.items() if value is not None}
-        await self.execution.write(json.dumps(given), close=True)
+        with suppress(StdinClosedError):  # It has timed out or failed already, and its result says which.
+            await self.execution.write(json.dumps(given), close=True)
         async with aclosing(self.execution.__aiter__()) as pieces:
             async for piece in pieces:
                 if piece.stream == "gap":

@@ -58,8 +58,11 @@ class AsyncGit:
         given = [f"--{name}={value}" for name, value in options.items() if value is not None]
         path = path or git_names.folder_for(url)
         here = AsyncRepository(self._box, ".", user, timeout)
-        await here.run("clone", "--quiet", *given, "--", url, path)
-        whole_path = await self.repository(path, user=user).run("rev-parse", "--show-toplevel")
+        await here.run("clone", "--quiet", "--origin=origin", *given, "--", url, path)
+        made = self.repository(path, user=user, timeout=timeout)
+        if depth is not None:  # Or it would track one branch, and could neither switch to nor force-push another.
+            await made.run("remote", "set-branches", "origin", "*")
+        whole_path = await made.run("rev-parse", "--show-toplevel")
         return AsyncRepository(self._box, whole_path.removesuffix("\n"), user, timeout)
 
     def repository(self, path: str, *, user: str | None = None, timeout: float = _TIMEOUT_SECONDS) -> "AsyncRepository":
@@ -113,8 +116,8 @@ class AsyncRepository:
         if author is None and not await self._holds("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"):
             author = _ANONYMOUS
         identity = None if author is None else git_names.identity(author)
-        chosen = ["--", *(f":(literal){path}" for path in paths or ())]
-        await self.run("add", "--all", *chosen)
+        chosen = git_names.pathspecs(paths or ())
+        await self._stage(paths)
         if await self._holds("diff", "--cached", "--quiet", *chosen):
             return None
         await self.run("commit", "--quiet", "--cleanup=whitespace", "--file=-", *chosen, stdin=message, env=identity)
@@ -149,6 +152,14 @@ class AsyncRepository:
             (base,) = await self._call_api(remote_url, api, None, default_branch=str)
         fields["base"] = branch_name(base, "openPullRequest")
         return PullRequest(*await self._call_api(remote_url, f"{api}/pulls", fields, number=int, html_url=str))
+
+    async def _stage(self, paths: Sequence[str] | None) -> None:
+        if paths:  # `add` refuses a file that `git rm` or `git mv` has taken away.
+            options = "--cached", "--name-only", "-z", "--relative", "--no-renames", "--diff-filter=D"
+            listed = await self.run("diff", *options)
+            if not (paths := sorted(set(paths) - set(listed.split("\0")))):
+                return
+        await self.run("add", "--all", *git_names.pathspecs(paths or ()))
 
     async def _branch_or_present(self, branch: str | None, operation: str) -> str:
         if (name := await self.branch() if branch is None else branch) is None:

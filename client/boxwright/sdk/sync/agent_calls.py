@@ -13,6 +13,7 @@ from boxwright.sdk.errors import (
     CommandNotStartedError,
     ConnectionLostError,
     GuestFaultError,
+    StdinClosedError,
     UnsupportedError,
     WaitTimeoutError,
 )
@@ -53,7 +54,8 @@ class AgentCall:
     def answers(self, model: type[M], arguments: Mapping[str, object]) -> Generator[M, None]:
         operation, parser, complaint = self._operation, Answers(self._operation), ""
         given = {name: value for name, value in arguments.items() if value is not None}
-        self.execution.write(json.dumps(given), close=True)
+        with suppress(StdinClosedError):  # It has timed out or failed already, and its result says which.
+            self.execution.write(json.dumps(given), close=True)
         with closing(self.execution.__iter__()) as pieces:
             for piece in pieces:
                 if piece.stream == "gap":

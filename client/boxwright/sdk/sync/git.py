@@ -59,8 +59,11 @@ class Git:
         given = [f"--{name}={value}" for name, value in options.items() if value is not None]
         path = path or git_names.folder_for(url)
         here = Repository(self._box, ".", user, timeout)
-        here.run("clone", "--quiet", *given, "--", url, path)
-        whole_path = self.repository(path, user=user).run("rev-parse", "--show-toplevel")
+        here.run("clone", "--quiet", "--origin=origin", *given, "--", url, path)
+        made = self.repository(path, user=user, timeout=timeout)
+        if depth is not None:  # Or it would track one branch, and could neither switch to nor force-push another.
+            made.run("remote", "set-branches", "origin", "*")
+        whole_path = made.run("rev-parse", "--show-toplevel")
         return Repository(self._box, whole_path.removesuffix("\n"), user, timeout)
 
     def repository(self, path: str, *, user: str | None = None, timeout: float = _TIMEOUT_SECONDS) -> "Repository":
@@ -112,8 +115,8 @@ class Repository:
         if author is None and not self._holds("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"):
             author = _ANONYMOUS
         identity = None if author is None else git_names.identity(author)
-        chosen = ["--", *(f":(literal){path}" for path in paths or ())]
-        self.run("add", "--all", *chosen)
+        chosen = git_names.pathspecs(paths or ())
+        self._stage(paths)
         if self._holds("diff", "--cached", "--quiet", *chosen):
             return None
         self.run("commit", "--quiet", "--cleanup=whitespace", "--file=-", *chosen, stdin=message, env=identity)
@@ -148,6 +151,14 @@ class Repository:
             (base,) = self._call_api(remote_url, api, None, default_branch=str)
         fields["base"] = branch_name(base, "openPullRequest")
         return PullRequest(*self._call_api(remote_url, f"{api}/pulls", fields, number=int, html_url=str))
+
+    def _stage(self, paths: Sequence[str] | None) -> None:
+        if paths:  # `add` refuses a file that `git rm` or `git mv` has taken away.
+            options = "--cached", "--name-only", "-z", "--relative", "--no-renames", "--diff-filter=D"
+            listed = self.run("diff", *options)
+            if not (paths := sorted(set(paths) - set(listed.split("\0")))):
+                return
+        self.run("add", "--all", *git_names.pathspecs(paths or ()))
 
     def _branch_or_present(self, branch: str | None, operation: str) -> str:
         if (name := self.branch() if branch is None else branch) is None:
