@@ -3,11 +3,6 @@ import pytest
 from tests.test_sdk.fixtures import no_ambient_cluster  # noqa: F401
 
 
-@pytest.fixture(params=["claude", "codex"])
-def program(request):
-    return request.param
-
-
 @pytest.fixture
 def skill(tmp_path):
     (folder := tmp_path / "some skill").mkdir()

@@ -68,33 +68,38 @@ def test_skills_come_from_a_folder_or_a_repository(box, github, skill):
     assert box.exec("ls ~/.agents/skills; ls /tmp | grep skill-").stdout == "release-notes\n"
 
 
-def test_an_agent_is_cancelled_and_paused_and_a_new_client_carries_on(cluster, world, box, model, program):
-    agent = box.agents.start(program, program=program, base_url=URLS[program])
-    turn = agent.send(f"RUN<setsid sleep 901 & touch {program}.began; sleep 902>")
-    assert "sleep 902" in next(event for event in turn if event.kind == "tool_call").input["command"]
-    eventually(lambda: box.files.exists(f"{program}.began"))
+def test_agents_are_cancelled_and_paused_and_a_new_client_carries_on(cluster, world, box, model):
+    """Both work at once and share one pause, after which Claude Code takes a minute to miss its connection."""
+    agents = [box.agents.start(program, program=program, base_url=url) for program, url in URLS.items()]
+    turns = {agent.name: agent.send(f"RUN<setsid sleep 901 & touch {agent.name}.began; sleep 902>") for agent in agents}
+    for turn in turns.values():
+        assert "sleep 902" in next(event for event in turn if event.kind == "tool_call").input["command"]
+    eventually(lambda: all(box.files.exists(f"{name}.began") for name in turns))
     with pytest.raises(errors.AgentBusyError):
-        agent.send("Another")
-    assert turn.cancel().status == "cancelled"
+        agents[0].send("Another")
+    assert [turn.cancel().status for turn in turns.values()] == ["cancelled", "cancelled"]
     assert box.exec(["pgrep", "--full", "sleep 90[12]"]).exit_code == 1
 
-    turn = agent.send(f"HOLD {program}, then RUN<printenv ANTHROPIC_API_KEY OPENAI_API_KEY | tee {program}.keys>")
-    events = iter(turn)
-    assert next(events).kind == "prompt"
-    eventually(lambda: any(program in prompt for prompt in model.held))
-    box.pause()  # While it waits for the model, on a connection that does not survive.
-    with pytest.raises(errors.BoxPausedError):
-        list(events)
+    prompt = "HOLD, then RUN<printenv ANTHROPIC_API_KEY OPENAI_API_KEY | tee {}.keys>"
+    turns = {agent.name: agent.send(prompt.format(agent.name)) for agent in agents}
+    readers = [iter(turn) for turn in turns.values()]
+    assert [next(events).kind for events in readers] == ["prompt", "prompt"]
+    eventually(lambda: all(f"{name}.keys" in str(model.held) for name in turns))
+    assert [(each.turns, each.busy) for each in (agent.refresh() for agent in agents)] == [(2, True), (2, True)]
+    box.pause()  # While they wait for the model, on connections that do not survive.
+    for events in readers:
+        with pytest.raises(errors.BoxPausedError):
+            list(events)
 
     with background_loop() as loop, driven(AsyncClient(url=cluster.url, api_key=cluster.api_key), loop) as other:
-        same = other.boxes.connect(box.name).agents.get(program)
-        assert (same.info.turns, same.info.busy) == (2, True)
-        whole = list(same.turn())
-    assert [event.index for event in turn] == [event.index for event in whole[1:]]
-    placeholders = box.files.read_text(f"{program}.keys").split()
-    assert len(placeholders) == 2
-    assert all(each in whole[-1].check().text for each in placeholders)
-    assert "sleep 902" in model.asked[-1].text
+        resumed = other.boxes.connect(box.name)
+        for name, turn in turns.items():
+            whole = list(resumed.agents.get(name).turn())
+            assert [event.index for event in turn] == [event.index for event in whole[1:]]
+            placeholders = box.files.read_text(f"{name}.keys").split()
+            assert len(placeholders) == 2
+            assert all(each in whole[-1].check().text for each in placeholders)
+            assert "sleep 902" in [asked.text for asked in model.asked if f"{name}.keys" in asked.text][-1]
     assert {asked.key for asked in model.asked} == {KEY}
     assert set(world.resolver.asked) <= {"api.test", "model.test"}
 

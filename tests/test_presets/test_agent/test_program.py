@@ -68,6 +68,11 @@ class Home:
         return self.ask("events", AgentEvent, name="main", turn=turn, start=start)
 
 
+@pytest.fixture(params=URLS)
+def program(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
 def network():
     with Namespace() as made:
