@@ -8,7 +8,7 @@ with Client() as client, client.boxes.create(image_ref="desktop", ttl="10m") as 
     print("Watch at", box.desktop.live_view().url)
 
     box.files.write("note.txt", "")
-    editor = box.exec(["mousepad", "note.txt"], background=True)
+    box.exec(["mousepad", "note.txt"], background=True)
     box.exec("xdotool search --sync --onlyvisible --name note.txt windowactivate --sync").check()
 
     box.desktop.click(300, 300)
@@ -16,7 +16,4 @@ with Client() as client, client.boxes.create(image_ref="desktop", ttl="10m") as 
     box.desktop.press("ctrl+s")
     box.exec("until [ -s note.txt ]; do sleep 0.2; done").check()
     Path("desktop.png").write_bytes(box.desktop.screenshot())
-
-    box.desktop.press("ctrl+q")
-    editor.wait()
     print(box.files.read("note.txt").decode(), end="")

@@ -1,3 +1,4 @@
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -70,7 +71,7 @@ def test_bad_input_is_refused_by_name_and_does_nothing(box, probe):
         (lambda: desktop.scroll("down", 10**9), "amount must be"),
         (lambda: desktop.press("a exec touch /tmp/ran"), "there is no key"),
         (lambda: desktop.type("abc\0"), r"U\+0000"),
-        (lambda: desktop.type(b"abc"), "bytes"),
+        (lambda: desktop.type(b"abc"), "not bytes"),
         (lambda: desktop.resize(10, 10), "width must be"),
     ]:
         with pytest.raises(InvalidArgumentError, match=named):
@@ -83,23 +84,27 @@ def test_an_editor_gets_any_text_however_late_it_reads_and_selects_by_clicks(box
     box.files.write("note.txt", "")
     editor = box.exec(["mousepad", "note.txt"], background=True)
     wait_for_window(box, "note.txt")
-    desktop.press("CapsLock")
-    editor.signal(19)
-    with ThreadPoolExecutor() as pool:
-        typing = pool.submit(desktop.type, text)
-        time.sleep(3)
-        editor.signal(18)
-        typing.result()
-    desktop.press("CapsLock")
-    desktop.press("ctrl+s")
-    assert eventually(lambda: box.files.read("note.txt")).decode() == text
 
     def selection():
         return box.exec(["xclip", "-out"]).stdout.strip()
 
+    # Before the long lines, after which the view may still be scrolling.
+    desktop.type("first second third")
     box.exec("xdotool getactivewindow windowmove --sync 100 100").check()
     desktop.double_click(180, 170)
     eventually(lambda: selection() == "second")
     desktop.triple_click(230, 170)
     eventually(lambda: selection() == "first second third")
+
+    desktop.press("CapsLock")
+    editor.signal(signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        typing = pool.submit(desktop.type, text)
+        time.sleep(3)
+        editor.signal(signal.SIGCONT)
+        typing.result()
+    desktop.press("CapsLock")
+    desktop.press("ctrl+s")  # Last, since a slow Mousepad may take its own save for another's, and ask about it.
+    assert eventually(lambda: box.files.read("note.txt")).decode() == text
     editor.kill()
+    editor.wait()

@@ -6,6 +6,7 @@ from boxwright.sdk.tools.toolbox import AsyncToolbox
 from tests.support.examples import run_example
 from tests.support.waiting import eventually
 from tests.test_presets.test_desktop.probe import BACKGROUND, SHIFT, picture
+from tests.test_presets.test_desktop.viewer import password_in
 
 
 def test_a_new_box_has_a_drawn_desktop_and_room_for_a_browser(client, box):
@@ -17,9 +18,12 @@ def test_a_new_box_has_a_drawn_desktop_and_room_for_a_browser(client, box):
         assert int(new.exec("free -m").stdout.splitlines()[1].split()[-1]) > 1500
 
 
-def test_a_desktop_that_has_ended_is_started_by_the_next_call(box):
-    [fork] = box.fork(1)
+def test_a_fork_has_its_own_password_and_a_desktop_that_has_ended_is_started_by_the_next_call(box):
+    password = password_in(box.desktop.live_view().url)
+    [fork] = box.fork(1, wait=3000)
     with fork:
+        assert password_in(fork.desktop.live_view().url) != password
+        assert password_in(box.desktop.live_view().url) == password
         fork.desktop.resize(800, 600)
         assert picture(fork.desktop.screenshot()).size == (800, 600)
         fork.exec("kill -KILL $(pgrep xfce4-session)").check()

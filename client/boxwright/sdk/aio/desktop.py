@@ -37,7 +37,10 @@ class AsyncDesktop:
         self._box = box
 
     async def wait_until_ready(self, timeout: float = _SECONDS) -> None:
-        """Start the desktop if it is not running. Every other call does that too."""
+        """Start the desktop if it is not running. Every other call does that too.
+
+        If `timeout` runs out, the desktop carries on starting.
+        """
         await self._ask("ready", timeout)
 
     async def screenshot(self, *, pointer: bool = True) -> bytes:
@@ -111,14 +114,19 @@ class AsyncDesktop:
         # A browser keeps the fragment to itself, so the password gets into no server's log.
         return tunnel.model_copy(update={"url": f"{tunnel.url}vnc.html#{urlencode(options | {'password': password})}"})
 
-    async def _ask(self, action: str, timeout: float = _SECONDS, **arguments: Any) -> bytes:
-        """The request goes by stdin, where nothing reads it as syntax and no log or list of commands shows it."""
+    async def _ask(self, action: str, wait: float | None = None, **arguments: Any) -> bytes:
+        """The request goes by stdin, where nothing reads it as syntax and no log or list of commands shows it.
+
+        A command that is given up on is killed, with a desktop that it was starting. With `wait`, it is left to finish.
+        """
+        request = json.dumps({"action": action, **arguments}, default=_as_integer)
+        timeout = max(wait or 0, _SECONDS)
         try:
-            request = json.dumps({"action": action, **arguments}, default=operator.index)  # As for numpy's integers.
-        except TypeError as error:
-            raise errors.InvalidArgumentError(str(error), operation="desktop") from None
-        try:
-            result = await self._box.exec([_PROGRAM], stdin=request, timeout=timeout)
+            if wait is None:
+                result = await self._box.exec([_PROGRAM], stdin=request, timeout=timeout)
+            else:
+                execution = await self._box.exec([_PROGRAM], stdin=request, timeout=timeout, background=True)
+                result = await execution.wait(wait)
         except errors.CommandNotStartedError as error:
             raise errors.NoDesktopError(f"this box has no desktop: {error.message}", operation="desktop") from None
         if result.timed_out:
@@ -127,6 +135,15 @@ class AsyncDesktop:
             kind = errors.InvalidArgumentError if result.exit_code == _BAD_REQUEST else errors.DesktopError
             raise kind(result.stderr[-1000:].strip() or f"{_PROGRAM} was killed", operation="desktop")
         return result.check().stdout_bytes
+
+
+def _as_integer(value: Any) -> int:
+    """For such as numpy's integers, which `json` does not know."""
+    try:
+        return operator.index(value)
+    except TypeError:
+        message = f"the desktop takes text, whole numbers and lists of them, not {type(value).__name__}"
+        raise errors.InvalidArgumentError(message, operation="desktop") from None
 
 
 def _parse(answer: bytes, kind: type[T]) -> T:

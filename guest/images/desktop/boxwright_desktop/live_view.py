@@ -21,6 +21,7 @@ class LiveView:
         self._socket = private_folder / "vnc"
         self._password_file = private_folder / "passwords"
         self._passwords: list[str] = []
+        self._drawn_in: str | None = None
         self._proxy: subprocess.Popen[bytes] | None = None
 
     @property
@@ -31,11 +32,11 @@ class LiveView:
 
     def open(self, view_only: bool) -> str:
         """Returns the password. With the one that is only for viewing, the X server ignores a viewer's input."""
-        if not self._passwords:
+        if self._drawn_in != (box := socket.gethostname()):  # A fork wakes with its parent's.
             passwords = [secrets.token_urlsafe(_PASSWORD_BYTES) for _ in ("control", "view")]
             lines = "".join(f"{password}\n" for password in passwords).encode()
             self._password_file.write_bytes(programs.run("tigervncpasswd", "-f", stdin=lines))
-            self._passwords = passwords
+            self._passwords, self._drawn_in = passwords, box
         if not self._proxy or self._proxy.poll() is not None:
             self._start_proxy()
         return self._passwords[view_only]
