@@ -10,6 +10,7 @@ from boxwright.sdk import Client, errors
 from boxwright.sdk.browser_answers import Listening, Page, decode
 from boxwright.sdk.results import ExecResult
 from boxwright.sdk.sync.box_ref import BoxRef
+from boxwright.sdk.tools.browser import TOOLS
 
 
 @pytest.fixture
@@ -52,6 +53,10 @@ def test_a_box_cannot_answer_with_anything_but_a_page_or_a_browsers_error(stdout
 def test_a_box_cannot_lead_an_endpoint_out_of_its_tunnel():
     with pytest.raises(errors.BrowserError):
         decode(answered(json.dumps({"port": 9224, "path": "../../v1/me"})), Listening, "browser.endpoint")
+
+
+def test_a_page_that_hangs_is_reported_before_an_mcp_client_gives_up():
+    assert max(tool.schema["properties"]["timeout"]["default"] for tool in TOOLS) + 10 < 60  # Stopping it may take 10.
 
 
 def test_a_box_of_another_image_says_which_to_use(cluster):

@@ -56,7 +56,7 @@ def client(cluster):
 
 @pytest.fixture(scope="package")
 def box(client):
-    box = client.boxes.create(image_ref="browser", wait=3000)
+    box = client.boxes.create(image_ref="browser", idle_timeout=None, wait=3000)
     for page in Path(__file__).with_name("site").iterdir():
         box.files.write(f"/srv/{page.name}", page.read_bytes())
     box.exec(["python", "-m", "http.server", "8000"], cwd="/srv", background=True)

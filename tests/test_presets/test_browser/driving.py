@@ -11,7 +11,8 @@ import aiohttp
 
 SITE = "http://localhost:8000/"
 PUPPETEER = Path(__file__).with_name("javascript") / "program.mjs"
-PATIENCE_MS = 300_000
+PATIENCE_SECONDS = 600
+PATIENCE_MS = PATIENCE_SECONDS * 1000
 
 
 def number_of(text, label):

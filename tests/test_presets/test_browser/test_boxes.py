@@ -4,12 +4,16 @@ import asyncio
 import socket
 
 import aiohttp
+import pytest
 
 from boxwright.sdk.tools import Policy, Toolbox
 from tests.support.examples import run_example
-from tests.test_presets.test_browser.driving import SITE, firefox_tab, number_of, size_of
+from tests.test_presets.test_browser.driving import PATIENCE_SECONDS, SITE, firefox_tab, number_of, size_of
+
+pytestmark = pytest.mark.timeout(3600)  # The first waits for the template.
 
 LISTENER = "203.0.113.20", 8443
+SCROLLED = "while (scrollY < 100) await new Promise(requestAnimationFrame)"  # Emulation may draw after `scroll` ends.
 DRAW = """[
     Math.random(), crypto.randomUUID(),
     [...new Uint8Array(await crypto.subtle.exportKey(
@@ -51,7 +55,7 @@ def test_a_model_can_browse_and_correct_its_mistakes(client, box):
     with Toolbox(client, Policy(groups=["browser"], all_boxes=True)) as tools:
 
         def call(action, **arguments):
-            return tools.call(f"browser_{action}", {"box": box.name, **arguments})
+            return tools.call(f"browser_{action}", {"box": box.name, "timeout": PATIENCE_SECONDS, **arguments})
 
         assert "Title: Shop" in call("navigate", url=SITE).text
         text = call("read").text
@@ -59,7 +63,7 @@ def test_a_model_can_browse_and_correct_its_mistakes(client, box):
         call("press", keys="a")
         call("click", element=number_of(text, "Greet"))
         call("scroll", down=100, x=10, y=10)
-        assert call("evaluate", script="[greeting.textContent, scrollY]").text == '["Hello, Ada!", 100]'
+        assert call("evaluate", script=f"{SCROLLED}; [greeting.textContent, scrollY]").text == '["Hello, Ada!", 100]'
         assert size_of(call("screenshot").pictures[0].data) == (1280, 720)
 
         call("navigate", url="data:text/html,<script>for (let n = 0; n < 4000; n++) document.write(` ${n},`)</script>")
@@ -79,17 +83,17 @@ async def test_two_boxes_draw_different_numbers_and_tls_keys(world, client, box)
     drawn, call = [], "void fetch('https://{}:{}/').catch(() => {{}}) ?? 0".format(*LISTENER)
 
     def listen():
-        (listener := world.outside.listen(*LISTENER)).settimeout(300)
+        (listener := world.outside.listen(*LISTENER)).settimeout(PATIENCE_SECONDS)
         return asyncio.get_running_loop().run_in_executor(None, client_random, listener)
 
     for _ in range(2):
         with client.boxes.create(image_ref="browser", files=[{"path": "/page.html", "content": "<p>"}]) as new:
+            new.browser.navigate("file:///page.html", timeout=PATIENCE_SECONDS)
             hello = listen()
-            new.browser.navigate("file:///page.html")
-            drawn += [*new.browser.evaluate(f"{call}; {DRAW}"), await hello]
+            drawn += [*new.browser.evaluate(f"{call}; {DRAW}", timeout=PATIENCE_SECONDS), await hello]
             async with firefox_tab(new) as tab:
-                hello = listen()
                 await tab.navigate("file:///page.html")
+                hello = listen()
                 drawn += [*await tab.evaluate(f"({call}, {DRAW})"), await hello]
     assert len(set(drawn)) == len(drawn) == 16, drawn
 
@@ -99,12 +103,12 @@ async def test_both_browsers_trust_the_ca_of_a_secret_that_comes_later(origin, b
     async with firefox_tab(box) as tab:
         box.update(secrets=[{"env": "TOKEN", "value": "the-value", "hosts": ["api.test"], "header": header}])
         await tab.navigate("https://api.test/simple/tiny/")
-    assert box.browser.navigate("https://api.test/simple/tiny/").status == 200
+    assert box.browser.navigate("https://api.test/simple/tiny/", timeout=PATIENCE_SECONDS).status == 200
     assert [seen.headers["Authorization"] for seen in origin.seen] == ["Bearer the-value"] * 2
 
 
 def test_chromium_is_sandboxed_and_has_room(box):
-    box.browser.navigate(SITE)
+    box.browser.navigate(SITE, timeout=PATIENCE_SECONDS)
     renderer = box.exec(["pgrep", "--newest", "--full", "chromium-headless-shell --type=renderer"]).stdout.strip()
     status = dict(line.split(":", 1) for line in box.exec(["cat", f"/proc/{renderer}/status"]).stdout.splitlines())
     assert status["Uid"].split()[0] == "1000"

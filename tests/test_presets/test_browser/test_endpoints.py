@@ -1,4 +1,4 @@
-"""Stock clients, on the host, drive the browsers of a hosted."""
+"""Stock clients, on the host, drive browsers that run there too."""
 
 import json
 

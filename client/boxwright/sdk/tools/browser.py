@@ -5,8 +5,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from boxwright.sdk.aio.browser import ACTION_SECONDS, AsyncBrowser, Element, Point
+from boxwright.sdk.aio.browser import AsyncBrowser, Element, Point
 from boxwright.sdk.browser_answers import Page
+from boxwright.sdk.tools.commands import WAIT_SECONDS
 from boxwright.sdk.tools.shortening import TEXT_LIMIT, shorten
 from boxwright.sdk.tools.tool import BoxArguments, Context, Picture, Reply, reading_tool, tool
 
@@ -14,7 +15,7 @@ _LONGEST_URL = 500
 
 
 class Action(BoxArguments):
-    timeout: float = Field(ACTION_SECONDS, gt=0, le=600, description="Seconds after which the page is stopped.")
+    timeout: float = Field(WAIT_SECONDS, gt=0, le=600, description="Seconds after which the page is stopped.")
 
     async def browser(self, context: Context) -> AsyncBrowser:
         return (await context.box(self.box)).browser
