@@ -52,6 +52,7 @@ class Jail:
         self._pidfd_lock = threading.Lock()
         self._cgroup = jails.cgroup.child(str(uid)) if jails.cgroup else None
         self._log = -1
+        self._ending = ""
         self._starting: Awaitable[None] | None = None
         self._destroying: Awaitable[None] | None = None
 
@@ -118,7 +119,7 @@ class Jail:
 
     def last_words(self) -> str:
         text = os.pread(self._log, _LOG_SIZE, 0).rstrip(b"\0") if self._log >= 0 else b""
-        return text[-1000:].decode(errors="replace").strip()
+        return text[-1000:].decode(errors="replace").strip() or self._ending
 
     async def spawn(self, command: Command) -> None:
         self._starting = asyncio.ensure_future(self._spawn(command))
@@ -168,7 +169,7 @@ class Jail:
         def reap() -> None:
             self._loop.remove_reader(pidfd)
             with contextlib.suppress(ChildProcessError):  # An adopted VMM is not our child.
-                os.waitid(os.P_PIDFD, pidfd, os.WEXITED)
+                self._ending = _describe(os.waitid(os.P_PIDFD, pidfd, os.WEXITED))
             with self._pidfd_lock:
                 os.close(pidfd)
                 self.pidfd = None
@@ -191,6 +192,12 @@ class Jail:
             self._cgroup.wait_until_empty(5)
             self._cgroup.remove()
         shutil.rmtree(self.folder)
+
+
+def _describe(end: os.waitid_result | None) -> str:
+    if end and end.si_code != os.CLD_EXITED:
+        return f"its VMM got signal {end.si_status}"
+    return "its guest panicked or powered off" if end and not end.si_status else ""
 
 
 class Jails:
