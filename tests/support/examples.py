@@ -9,7 +9,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def run_example(name, cluster, *arguments, cwd=None, **variables):
-    """Returns what it printed. It gets the cluster's key for the namespace `default`, unless `variables` has another."""
+    """Returns what it printed. It gets the key for the namespace `default`, unless `variables` has another."""
     environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "BOXWRIGHT_URL": cluster.url}
     environment |= {"BOXWRIGHT_API_KEY": cluster.api_key} | variables
     command = [sys.executable, EXAMPLES / name, *arguments]

@@ -14,7 +14,7 @@ def test_a_home_has_only_the_presets_that_it_was_asked_for(tmp_path):
     assert (chosen_presets(home, []), chosen_presets(home, ["base", "code"])) == ([], ["code"])
     home.presets_file.write_text("code")
     assert chosen_presets(home, []) == ["code"]
-    with pytest.raises(LocalClusterError, match="no preset 'cod' to add, only .*code"):
+    with pytest.raises(LocalClusterError, match=r"no preset 'cod' to add, only .*code"):
         chosen_presets(home, ["cod"])
 
 
