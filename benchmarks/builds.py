@@ -17,7 +17,7 @@ from tests.support.images import Image, busybox, write_layout
 from tests.support.whole_cluster import WholeCluster, whole_cluster
 
 BASE = "layouts.test/busybox"
-DOCKERFILE = f"FROM {BASE}:latest\nRUN seq 1000000 | gzip >/numbers.gz\nCOPY word /\n"
+DOCKERFILE = f"FROM {BASE}:latest\nRUN seq 1000 >/numbers\nCOPY word /\n"
 FIRST, UNCHANGED, CHANGED = "First build", "Unchanged rebuild", "Rebuild after a change to the last step's file"
 
 
@@ -30,6 +30,7 @@ async def measure(client: AsyncClient, name: str, folder: Path, rows: dict[str, 
         times[row], _ = await timed(client.images.build(name, folder, dockerfile=DOCKERFILE, size="small"))
         async with await client.boxes.create(image_ref=name) as box:
             expect(await box.files.read_text("/word"), word, row)
+    await client.images.remove(name)  # Its cache counts against the node's budget.
     return times
 
 

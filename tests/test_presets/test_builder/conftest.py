@@ -8,7 +8,7 @@ from tests.support.presets import preset_cluster
 from tests.support.registry import PASSWORD, USERNAME, run_registry
 from tests.test_sdk.fixtures import no_ambient_cluster  # noqa: F401
 
-# Every builder has this shape, so that they share one template.
+# Builders of one shape share a template.
 SMALL = {"size": "small"}
 
 

@@ -82,6 +82,7 @@ def test_a_manifest_builds_on_a_loaded_image_through_a_restart_and_is_pushed(clu
         "files": [{"path": "b", "content": "b "}, {"path": "sub/c", "configMapKeyRef": {"name": "c", "key": "k"}}],
         "push": f"{registry.host}/out/site:1",
         "egress": {"mode": "None"},
+        "cacheSize": 0,
         **SMALL,
     }
     manifest = {"apiVersion": "boxwright.dev/v1alpha1", "metadata": {"name": "site"}}

@@ -3,6 +3,7 @@ import pytest
 from e2b import BuildException, Sandbox, Template
 
 from tests.support.e2b import PATIENT, e2b_variables_for, pointed_at
+from tests.support.waiting import eventually
 
 SMALL = {"cpu_count": 1, "memory_mb": 512, **PATIENT}
 
@@ -13,7 +14,7 @@ def _pointed(cluster):
         yield
 
 
-def test_a_template_is_built_started_and_built_upon(busybox, tmp_path):
+def test_a_template_is_built_started_and_built_upon(cluster, busybox, tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/it's $HOME").write_text("copied\n")
     template = (
@@ -26,19 +27,25 @@ def test_a_template_is_built_started_and_built_upon(busybox, tmp_path):
     )
     entries = []
     assert not Template.exists("My_App:v1")
-    Template.build(template, "My_App:v1", on_build_logs=entries.append, **SMALL)
+    built = Template.build(template, "My_App:v1", on_build_logs=entries.append, **SMALL)
     assert [entry.message for entry in entries].count("root wrote") == 1
     assert Template.exists("My_App:v1")
     with Sandbox.create("My_App:v1", **PATIENT) as sandbox:
         said = sandbox.commands.run('id -un; pwd; echo "$WORD"; stat -c %U "a b"; cat "a b" up', timeout=0).stdout
     assert said == 'user\n/home/user\na "b" \\\nuser\ncopied\nstarted\n'
 
-    failing = Template().from_template("My_App:v1").run_cmd("cat /by; exit 7")
-    with pytest.raises(BuildException, match=r"STEP 2/2: RUN .*exit 7.*exit status 7"):
-        Template.build(failing, "child", on_build_logs=(entries := []).append, **SMALL)
-    assert "root wrote" in [entry.message for entry in entries]
+    # Another test builds on an Image, so the plan will do.
+    Template.build_in_background(Template().from_template("My_App:v1").run_cmd("true"), "child", **SMALL)
+    (base,) = eventually(lambda: cluster.get("images", "child", "default").get("status", {}).get("plan"))["bases"]
+    assert base["version"]["digest"] == cluster.get("images", built.template_id, "default")["status"]["digest"]
     assert Template.delete("child")
     assert not Template.delete("child")
+
+
+def test_a_build_that_fails_says_why(registry):
+    with pytest.raises(BuildException, match="absent:1"):
+        Template.build(Template().from_image(f"{registry.host}/absent:1"), "baseless", **SMALL)
+    assert Template.delete("baseless")
 
 
 def test_what_cannot_be_built_is_refused_by_name(cluster, busybox):

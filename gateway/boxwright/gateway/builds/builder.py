@@ -55,6 +55,7 @@ def command(build: Build, plan: BuildPlan) -> list[str]:
         tag = f"container-image://localhost/base:{digits_of(base.version.digest)}"
         options += [f"--build-context={name}={tag}" for name in base.names]
     options += [f"--target={build.target}"] if build.target else []
+    options += [] if build.cache_size else ["--layers=false"]  # With no cache to keep them, one commit a stage will do.
     return ["boxwright-build", *options, *(["--no-cache"] if build.no_cache else [])]
 
 
