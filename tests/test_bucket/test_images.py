@@ -1,6 +1,7 @@
 """A built image's way through the bucket, from one node's store to another's."""
 
 import io
+import json
 import random
 import tarfile
 
@@ -18,9 +19,28 @@ from boxwright.node.images.load import load_image
 from boxwright.node.images.save import saved_image
 from boxwright.operator.moves.sweeper import unused_image_keys
 from boxwright.registry.errors import RegistryError
-from boxwright.registry.manifests import HOST_ARCHITECTURE
+from boxwright.registry.manifests import HOST_ARCHITECTURE, digest_of
 from tests.support import images
 from tests.support.s3 import ACCESS_KEY_ID, SECRET_ACCESS_KEY
+
+
+async def archive_of(layout):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
+        tar.add(layout.folder, ".")
+    yield buffer.getvalue()
+
+
+async def test_a_manifest_with_a_false_size_is_refused(tmp_path):
+    layout = images.write_layout(tmp_path / "layout", images.Image([[images.file("data", "a")]]))
+    manifest = json.loads(layout.blob(layout.digest).read_bytes())
+    manifest["layers"][0]["size"] = 1 << 60
+    content = json.dumps(manifest).encode()
+    layout.blob(digest_of(content)).write_bytes(content)
+    index = json.loads((layout.folder / "index.json").read_text())
+    index["manifests"][0] |= {"digest": digest_of(content), "size": len(content)}
+    (layout.folder / "index.json").write_text(json.dumps(index))
+    with pytest.raises(RegistryError, match="wrong size"):
+        await load_image(ImageStore(tmp_path / "store", GIB, lambda: None), "team", archive_of(layout))
 
 
 async def test_another_node_gets_the_image_until_nothing_names_it(s3, saves_bucket, tmp_path, monkeypatch):
@@ -31,15 +51,10 @@ async def test_another_node_gets_the_image_until_nothing_names_it(s3, saves_buck
     grant = BucketGrant(bucket={"name": saves_bucket, "endpoint": s3.endpoint}, folder="built/team", **keys)
     first, second, third = (ImageStore(tmp_path / name, GIB, lambda: None) for name in "abc")
 
-    async def archive():
-        with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
-            tar.add(layout.folder, ".")
-        yield buffer.getvalue()
-
     async def source(key=grant.key):
         return ImageSource(bucket=grant.replace(key=key))
 
-    reference = await load_image(first, "team", archive(), ImageDestination(bucket=grant))
+    reference = await load_image(first, "team", archive_of(layout), ImageDestination(bucket=grant))
     repository, _, digest = reference.partition("@")
     assert repository == f"bucket.boxwright.local/team/{HOST_ARCHITECTURE}"
     version = ImageVersion(

@@ -77,6 +77,19 @@ async def test_an_image_follows_the_one_that_it_is_built_on_but_never_in_a_circl
     await operator.until(Image, "tools", "InvalidDockerfile")
 
 
+async def test_no_registry_stands_in_for_a_base_that_was_deleted(operator, push):
+    push("tools:latest")
+    await operator.log_in(search=True)
+    building(operator, "tools", "scratch")
+    tools = await finish(operator, await operator.until(Image, "tools", "Building"), "1")
+    building(operator, "app", "tools")
+    built = await finish(operator, await operator.until(Image, "app", "Building"), "2")
+    await operator.admin.delete(tools)
+    app = await operator.until(Image, "app", "ImageNotFound")
+    assert app.status.plan == built.status.plan
+    assert await operator.outcome(image_ref={"name": "app"}) == f"sha256:{'2' * 64}"
+
+
 async def test_a_base_takes_a_login_and_a_push_one_that_allows_it(operator, push):
     push(BASE)
     operator.apply("RegistryLogin", "login", host=operator.registry.host, transport="http")

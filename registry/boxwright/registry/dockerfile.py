@@ -31,6 +31,7 @@ def bases_of(dockerfile: str, args: Mapping[str, str], target: str | None = None
     wanted: set[int] = {last}
     earlier = {name: number for number, name in reversed(list(enumerate(names))) if name}
     bases: dict[str, list[str]] = {}
+    used_stages: set[str] = set()
     for number in range(last, -1, -1):
         for written in stages[number].sources if number in wanted else ():
             if not (source := _expand(written, variables)):
@@ -39,10 +40,13 @@ def bases_of(dockerfile: str, args: Mapping[str, str], target: str | None = None
                 wanted.add(int(source))
             elif earlier.get(source.lower(), number) < number:
                 wanted.add(earlier[source.lower()])
+                used_stages.add(source)
             elif source != "scratch":
                 bases[source] = sorted({*bases.get(source, ()), source, written})
             if sum(map(len, bases.values())) > 2 * MOST_BASES or len(bases) > MOST_BASES:
                 raise _invalid(f"it takes from more than {MOST_BASES} images")
+    if both := used_stages & bases.keys():  # buildah is given bases by name, and would take the image for the stage.
+        raise _invalid(f"{min(both)[:100]} names both an image and a stage; give the stage another name")
     return bases
 
 

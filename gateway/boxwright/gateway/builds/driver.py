@@ -112,7 +112,11 @@ class Driver:
         if (left := image.spec.build.ttl - (now() - max(plan.asked_at, build.finished_at)).total_seconds()) > 0:
             return left
         is_named = any(box.spec.image_name == image.name for box in self._directory.seen_in(image.namespace))
-        if is_named or image.status.used_by_count:
+        if is_named or image.status.used_by_count or self._is_a_base(image):
             return HOLD.total_seconds()
         await self._means.writer.delete(image, guard=True)
         return None
+
+    def _is_a_base(self, image: Image) -> bool:
+        bases = (base for each in self._images.values() if each.status.plan for base in each.status.plan.bases)
+        return any(base.image == image.name and image.status.has_had(base.version) for base in bases)

@@ -24,6 +24,7 @@ HOLD = timedelta(seconds=30)
 _RENEW_SECONDS = 5.0
 _RETRY_SECONDS = 2.0
 _DRAIN_SECONDS = 2.0  # For those who follow a log of which the status will hold only the end.
+_LONGEST_MESSAGE = 2000
 _PASSING = (Reason.UNAVAILABLE, Reason.TOO_MANY_REQUESTS, Reason.TIMEOUT, Reason.ALREADY_EXISTS)
 
 
@@ -70,7 +71,7 @@ class Tenure:
         except ContextMissingError:
             reason, message = CONTEXT_MISSING, "the uploaded context is no longer there; build from its folder again"
         except Exception as error:
-            message = text(str(explain(error)))
+            message = _shown(explain(error))
         return {"phase": "Failed", "reason": reason, "message": message, "step": self._run.log.step}
 
     async def _persist(self) -> str:
@@ -83,7 +84,7 @@ class Tenure:
             except Exception as error:
                 if (cause := explain(error)).reason not in _PASSING:
                     raise cause from None
-                self._obstacle = text(str(cause))
+                self._obstacle = _shown(cause)
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _attempt(self) -> str:
@@ -116,3 +117,8 @@ class Tenure:
             with contextlib.suppress(ConflictError):
                 await self._cluster.patch_status(image, {"build": changes})
                 return
+
+
+def _shown(error: Exception) -> str:
+    """The builder may have chosen the words, and a status that is too large would never be written."""
+    return text(str(error)[:_LONGEST_MESSAGE])

@@ -16,6 +16,7 @@ from boxwright.registry.manifests import (
     HOST_ARCHITECTURE,
     Manifest,
     Platform,
+    blob_path,
     digest_of,
     parse_document,
     read_from_layout,
@@ -91,7 +92,10 @@ async def _decompress(scratch: Path) -> None:
 
 def _manifest_digest(layout: Path) -> str:
     manifest = read_from_layout(layout, COPY_TAG)
-    config, _ = parse_document(Manifest, manifest).image_parts()
+    config, layers = parse_document(Manifest, manifest).image_parts()
+    for blob in (config, *layers):  # skopeo checks only digests, and a bucket's parts go by the size.
+        if blob_path(layout, blob.digest).stat().st_size != blob.size:
+            raise RegistryError(Reason.INVALID_IMAGE, f"the image's manifest has the wrong size for {blob.digest}")
     platform = parse_document(Platform, read_from_layout(layout, config.digest))
     if (platform.os, platform.architecture) != ("linux", HOST_ARCHITECTURE):
         built_for = f"{platform.os}/{platform.architecture}"

@@ -124,6 +124,8 @@ class BrokerServer:
     async def _destination(self, request: web.Request) -> web.Response:
         image = await self._callers_own(request, self._view.images, building=True)
         if image.spec.build and image.spec.build.push:
+            if not image.current_build:  # Or an earlier Dockerfile's result could go to a later one's tag.
+                raise web.HTTPConflict(text=f"the Image {image.key} has changed, and has no new plan yet")
             return _answer(await self._resolver.destination(image.namespace, image.spec.build.push))
         grant = await self._grants.grant(image.namespace) if self._settings.bucket.name else None
         return _answer(ImageDestination(bucket=grant))

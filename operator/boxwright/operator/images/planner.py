@@ -48,6 +48,8 @@ class Planner:
             await self._access.destination(image.namespace, build.push)
         is_edited = not earlier or earlier.generation != image.metadata.generation
         is_refresh = not earlier or earlier.refresh_token != image.spec.refresh_token or refresh_in(image, earlier) <= 0
+        if earlier and not is_edited:
+            self._require_bases(image, earlier)
         known = [] if is_refresh or not earlier else [base.version for base in earlier.bases if not base.image]
         bases = [
             await self._base(image, reference, names, known)
@@ -70,6 +72,12 @@ class Planner:
             refreshed_at=earlier.refreshed_at if earlier and not is_refresh else moment,
             refresh_token=image.spec.refresh_token,
         )
+
+    def _require_bases(self, image: Image, plan: BuildPlan) -> None:
+        """Or the name of a deleted Image would be sought in registries, and a stranger's image take its place."""
+        for base in plan.bases:
+            if base.image and not self._image_named(image, base.image):
+                raise RegistryError(Reason.NOT_FOUND, f"its base, the Image {base.image}, has been deleted")
 
     def _has_nothing_to_show(self, status: ImageStatus) -> bool:
         """Whether the plan's build has failed, or its result is gone."""
