@@ -71,14 +71,8 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	cd guest/images/code && ../../../$(BIN)/mypy --config-file= --strict --ignore-missing-imports \
-		--cache-dir=../../../.mypy_cache/code boxwright_interpreter
-	cd guest/images/desktop && ../../../$(BIN)/mypy --config-file= --strict --ignore-missing-imports \
-		--cache-dir=../../../.mypy_cache/desktop boxwright_desktop
-	cd guest/images/browser && ../../../$(BIN)/mypy --config-file= --strict --ignore-missing-imports \
-		--cache-dir=../../../.mypy_cache/browser boxwright_browser
-	cd guest/images/agent && ../../../$(BIN)/mypy --config-file= --strict \
-		--cache-dir=../../../.mypy_cache/agent boxwright_agent
+	set -e; for program in guest/images/*/boxwright_*/; do \
+		$(BIN)/mypy --config-file= --strict --ignore-missing-imports --cache-dir=.mypy_cache/presets $$program; done
 	$(BIN)/lint-imports
 	$(BIN)/python -m boxwright.crds.generate --check
 	$(BIN)/python -m boxwright.sdk.generate --check

@@ -76,11 +76,12 @@ class Box:
     def __exit__(self, *_):
         self._stack.close()
 
-    def apply(self, *allow, mode=None, secrets=None, seed="5e" * 32):
-        """`secrets` has a value and its hosts for each variable."""
+    def apply(self, *allow, mode=None, secrets=None, seed="5e" * 32, **fields):
+        """`secrets` has a value and its hosts for each variable, and `fields` what else they all have."""
         egress = EgressSpec(mode=mode or ("AllowList" if allow else "Public"), allow=allow)
         entries = [
-            ResolvedSecret(env=env, value=value, hosts=hosts) for env, (value, *hosts) in (secrets or {}).items()
+            ResolvedSecret(env=env, value=value, hosts=hosts, **fields)
+            for env, (value, *hosts) in (secrets or {}).items()
         ]
         resolved = ResolvedSecrets(secrets=entries, authority_seed=seed) if entries else None
         applying = self.node.egress.apply(self.uid, self.vmm.pidfd, NetworkSpec(egress=egress), resolved)

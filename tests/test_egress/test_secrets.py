@@ -44,6 +44,13 @@ def fetch(connection, authorization, path="/note", method="GET", body=None, **he
     return response
 
 
+@pytest.mark.parametrize("only_in_header", [False, True])
+def test_a_secret_with_a_header_goes_to_its_host_unasked(box, origin, client, only_in_header):
+    box.apply(secrets=SECRETS, header={"name": "Authorization", "prefix": "Bearer "}, only_in_header=only_in_header)
+    fetch(client(box), "the guest's own")
+    assert [request.headers["Authorization"] for request in origin.seen] == [f"Bearer {VALUE}"]
+
+
 def test_one_connection_swaps_headers_leaves_bodies_and_follows_rotation(box, origin, key, client):
     connection = client(box)
     fetch(connection, f"Bearer {key}")

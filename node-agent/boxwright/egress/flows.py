@@ -124,7 +124,7 @@ class TcpFlow(Flow):
             # Many hosts can share an address, and only the allowed ones are open.
             self._names = [name]
             box.policy.check(self.destination, self._names)
-        if name and box.secrets.for_host(name, port):
+        if name and box.secrets.may_use_host(name, port):
             await Interception(box, name, port).run(guest, origin)
         else:
             await Splice(box.poller, self._tools.pipe, guest, origin).run()

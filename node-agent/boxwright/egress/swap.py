@@ -32,6 +32,9 @@ class Secrets:
     def may_use_port(self, port: int) -> bool:
         return any(rule.port in (None, port) for rule, _, _ in self._entries)
 
+    def may_use_host(self, name: str, port: int) -> bool:
+        return any(rule.covers(name, port) for rule, _, _ in self._entries)
+
     def for_host(self, name: str, port: int) -> dict[bytes, bytes]:
         """The values that may go there, by placeholder."""
         return {
