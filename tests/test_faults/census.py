@@ -16,7 +16,7 @@ _SPARE_DESCRIPTORS = 16  # For connections that are kept for the next request, a
 _API_CONNECTIONS = 50
 _SPARE_BYTES = 4 * MIB  # For logs, and folders that have grown.
 _FORK_SECONDS = 180  # A fork's save is kept for a minute after its last use.
-_CACHES = ("images", "system")
+_CACHES = ("images", "stems", "system")
 
 
 class Census:
@@ -73,7 +73,8 @@ class Census:
         volumes = {each.get("status", {}).get("dataId") for each in rig.all("volumes").values()}
         owners = {"boxes": boxes, "shares": boxes, "snapshots": snapshots, "volumes": volumes}
         strays = [path for name, ids in owners.items() for path in state.glob(f"{name}/*") if path.name not in ids]
-        strays += [*state.glob("boxes/*/.draft"), *state.glob("images/*/templates/.*"), *state.glob("forks/.*")]
+        strays += [*state.glob("boxes/*/.draft"), *state.glob("images/*/templates/.*"), *state.glob("stems/*/.*")]
+        strays += state.glob("forks/.*")
         strays += [save for save in state.glob("forks/*") if save.stat().st_ctime < time.time() - _FORK_SECONDS]
         disks = {inode(disk) for pattern in ("boxes/*/disk", "spares/*") for disk in state.glob(pattern)}
         jails = {jail: inode(jail / "disk") for jail in state.glob("jails/*")}

@@ -13,7 +13,8 @@ from boxwright.node.boxes.room import Room
 from boxwright.node.images.folders import allocated_bytes
 
 _SAVES = ("boxes/*/saved/*", "snapshots/[!.]*/*", "forks/*/*", "fetched/*/*")
-_COUNTED_ELSEWHERE = ("boxes/*/disk", "images/*/*", "images/*/templates/*/*", "system/*")  # Saves link to these.
+# Saves link to these, which are a box's own disk or part of a cache.
+_COUNTED_ELSEWHERE = ("boxes/*/disk", "images/*/*", "images/*/templates/*/*", "stems/*/*/*", "system/*")
 _SOONEST_SECONDS = 3.0
 _REST = 50  # Times as long as a count took, so that a million files cost no more than a few.
 

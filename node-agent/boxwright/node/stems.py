@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from boxwright.crds.shape import SIZES
+from boxwright.node.boxes.problems import explain
 from boxwright.node.templates import Template, Templates
 from boxwright.node.vmm.base import DISK
 from boxwright.node.vmm.pool import JailPool
@@ -53,8 +54,8 @@ class Stems:
             await self._lull()
             try:
                 await self._templates.ensure(template)
-            except Exception:
-                logger.exception("Could not build %s ahead of its next box", template.folder)
+            except Exception as error:
+                logger.warning("Could not build %s ahead of its next box: %s", template.folder, explain(error))
             self._wanted.remove(template.folder)
 
     async def _lull(self) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from boxwright.node.disks import require_room
-from boxwright.node.vmm.base import Vmm
+from boxwright.node.vmm.base import Vmm, VmmError
 from boxwright.node.vmm.jail import Jail, Jails
 
 _QUIET_SECONDS = 1.0
@@ -63,8 +63,9 @@ class JailPool:
         try:
             if len(self._idle) < self._size:
                 self._idle.append(await self._make())
-        except Exception:
-            logger.exception("Could not start an idle VMM")
+        except Exception as error:
+            is_known = isinstance(error, OSError | VmmError)  # Such as a full disk.
+            logger.warning("Could not start an idle VMM: %s", error, exc_info=not is_known)
             await self._taken.wait()
 
     async def _make(self) -> Jail:
