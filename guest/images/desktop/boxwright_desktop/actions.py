@@ -1,5 +1,7 @@
 """What a request can ask for. Each action checks all its arguments before it does anything."""
 
+from contextlib import AbstractContextManager
+
 from Xlib.display import Display
 
 from boxwright_desktop import keysyms, programs
@@ -57,11 +59,14 @@ class Actions:
         self._mouse.move(self._point(x, y))
 
     def click(self, x: object, y: object, button: object, count: object, holding: object) -> None:
-        self._click(x, y, choice("button", button, BUTTONS), whole_number("count", count, 1, 3), holding)
+        number, clicks = choice("button", button, BUTTONS), whole_number("count", count, 1, 3)
+        with self._at(x, y, holding):
+            self._mouse.click(number, clicks)
 
     def scroll(self, x: object, y: object, direction: object, amount: object, holding: object) -> None:
-        notches = whole_number("amount", amount, 1, _MOST_REPEATS)
-        self._click(x, y, choice("direction", direction, WHEEL), notches, holding)
+        number, notches = choice("direction", direction, WHEEL), whole_number("amount", amount, 1, _MOST_REPEATS)
+        with self._at(x, y, holding):
+            self._mouse.scroll(number, notches)
 
     def drag(self, start: object, end: object, button: object, holding: object) -> None:
         number, points = choice("button", button, BUTTONS), (self._point(*_pair(start)), self._point(*_pair(end)))
@@ -77,12 +82,11 @@ class Actions:
     def live_view(self, view_only: object) -> str:
         return self._view.open(bool(view_only))
 
-    def _click(self, x: object, y: object, button: int, count: int, holding: object) -> None:
+    def _at(self, x: object, y: object, holding: object) -> AbstractContextManager[None]:
         chord = _held(holding)
         if (x, y) != (None, None):
             self.move(x, y)
-        with self._keyboard.holding(chord):
-            self._mouse.click(button, count)
+        return self._keyboard.holding(chord)
 
     def _point(self, x: object, y: object) -> Point:
         """X would take a point off the screen for the nearest one on it, and click whatever is there."""

@@ -36,6 +36,11 @@ class Mouse:
             self._display.xtest_fake_input(X.ButtonRelease, button)
         self._windows.wait_for_manager()
 
+    def scroll(self, button: int, notches: int) -> None:
+        """One at a time, since a window manager that is behind can swallow a notch."""
+        for _ in range(notches):
+            self.click(button, 1)
+
     def drag(self, button: int, start: Point, end: Point) -> None:
         self.move(start)
         self._display.xtest_fake_input(X.ButtonPress, button)
