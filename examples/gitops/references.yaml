@@ -2,6 +2,7 @@
 nameReference:
   - kind: Box
     fieldSpecs:
+      - {kind: Approval, path: spec/boxRef/name}
       - {kind: Box, path: spec/forkRef/name}
       - {kind: Snapshot, path: spec/boxRef/name}
       - {kind: Tunnel, path: spec/boxRef/name}
@@ -20,6 +21,7 @@ nameReference:
       - {kind: Box, path: spec/files/configMapKeyRef/name}
       - {kind: Box, path: spec/env/valueFrom/configMapKeyRef/name}
       - {kind: Box, path: spec/execs/env/valueFrom/configMapKeyRef/name}
+      - {kind: Image, path: spec/build/files/configMapKeyRef/name}
   - kind: Secret
     fieldSpecs:
       - {kind: Box, path: spec/env/valueFrom/secretKeyRef/name}

@@ -132,7 +132,8 @@ def test_simultaneous_boxes_share_one_pull_and_one_template(cluster, create, reg
     manifest = json.loads(layout.blob(layout.digest).read_bytes())
     assert [sum(layer["digest"] in line for line in downloads) for layer in manifest["layers"]] == [1, 1]
     memories = {os.stat(f"/proc/{box.vmm_pid()}/cwd/memory").st_ino for box in boxes}
-    assert len(memories) == 1
+    stems = {path.stat().st_ino for path in cluster.state_dir("node-1").glob("stems/*/*/memory")}
+    assert len(memories - stems) == 1
 
 
 def test_a_stop_that_an_agent_crash_cut_short_is_finished(cluster, create):

@@ -41,13 +41,23 @@ def test_a_cluster_token_is_no_credential_for_the_gateway(cluster, api):
 def test_every_route_in_a_namespace_takes_a_right(user, box):
     nobody = user()
     bodies = {"files": {"a.py": ""}, "entrypoint": "a.py", "reference": "a", "registry_host": "a.test", "alias": "a"}
-    bodies |= {"port": 1, "source": "1"}
+    bodies |= {
+        "port": 1,
+        "source": "1",
+        "message": "?",
+        "verdict": "Approved",
+        "uid": "a",
+        "build": {"dockerfile": "FROM base"},
+    }
     queries = {"path": "/", "port": 1, "name": "a"}
     for route, url in every_route(nobody):
-        if "{namespace}" in route.path:
+        # A tool's refusal is a result for the model, which tests/test_tools checks.
+        if "{namespace}" in route.path and not re.search("/(tools|mcp)", route.path):
             query = {name: queries[name] for name in queries if route.query and name in route.query.model_fields}
             body = {name: bodies[name] for name in bodies if route.body and name in route.body.model_fields}
             body |= {"spec": {"directory": {}}} if route.path.endswith("/volumes") else {}
+            body |= {"command": "true"} if route.path.endswith("/approvals") and route.body else {}
+            body |= {"name": "a"} if "build" in body else {}
             assert nobody.refused(route.method, url, params=query, json=body)["code"] == "permission_denied", route
 
 

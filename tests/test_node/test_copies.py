@@ -101,7 +101,7 @@ async def test_a_withdrawn_rollback_waits_for_the_image_of_the_disk(folder, serv
 
 async def test_a_vmm_that_refuses_calls_after_an_agents_restart_is_no_failed_start(folder, services):
     folder.record.run, folder.record.pause = folder.paused().manifest.memory.run, None
-    vm = Mock(release=AsyncMock(side_effect=VmmError("QEMU does not answer")))
+    vm = Mock(release=AsyncMock(side_effect=VmmError("QEMU does not answer")), jail=Mock(is_frozen=False))
     running = asyncio.create_task(BoxController(box_of(folder), folder, vm, services).run())
 
     written = await eventually_async(lambda: services.cluster.apply_status.call_args, 60)

@@ -86,15 +86,14 @@ async def test_a_copy_says_why_its_source_will_not_do(pool, kube, running, repor
     await pool.until(await pool.copy("e", snapshotRef={"name": "snapshot"}), "NodeGone")
 
 
-async def test_forks_count_with_their_parents_shape_and_snapshots_with_their_size(pool, kube, running, report):
-    await pool.node(memory=3 * GIB, disk=40 * GIB)
+async def test_forks_count_with_their_parents_shape_and_wait_for_the_disk_that_saves_take(pool, running, report):
+    node = await pool.node(memory=3 * GIB, disk=30 * GIB)
     parent = await running(size="medium")
-    snapshot = await taken(pool, kube, await pool.snapshot("box"), size="10Gi")
 
     fork = await pool.until(await pool.copy(forkRef={"name": "box"}), "InsufficientMemory")
     await report(parent, "Paused", "Idle")
     await pool.until(fork, "InsufficientDisk")
-    await kube.delete(snapshot)
+    await pool.report(node, memory=3 * GIB, disk=40 * GIB)
 
     assert (await pool.until(fork, "Placed")).status.origin.parent.uid == parent.uid
 

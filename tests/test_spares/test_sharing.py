@@ -1,7 +1,5 @@
 """Which boxes a spare suits, and which nodes keep how many."""
 
-from dataclasses import replace
-
 import pytest
 
 from boxwright.crds.box import Box, BoxSpec
@@ -47,7 +45,7 @@ def test_placement_prefers_a_spare_that_is_the_box_s_to_take():
     box, other = Box(metadata={"namespace": "team", "uid": "box"}), candidate("a", templates=[TEMPLATE])
 
     def chosen(promised=None, **pool):
-        keeper = replace(candidate("b", pools=[POOL | {"ready": 1} | pool]), promised=promised or {})
+        keeper = candidate("b", pools=[POOL | {"ready": 1} | pool])._replace(promised=promised or {})
         return place(box, IMAGES, [other, keeper]).node
 
     assert chosen() == chosen(namespace="team") == chosen({"box": POOL["likeness"]}) == "b"

@@ -37,6 +37,7 @@ def test_an_agent_comes_back_to_running_paused_dozing_and_unresponsive_boxes(clu
 
     cluster.kill("node-1")
     cluster.start("node-1")
+    os.kill(vmm_of(cluster, frozen), signal.SIGSTOP)  # The new agent took it for one that a full disk had frozen.
 
     paused.resume()
     for box in (running, paused, dozing):

@@ -43,7 +43,7 @@ const volume = await Volume.create('from-node')
 await volume.writeFile('/note', 'kept')
 assert.equal(await volume.readFile('/note'), 'kept')
 assert.equal((await Secret.create('from-node', 'value')).name, 'from-node')
-await assert.rejects(Template.exists('base'), /does not support template/)
+assert.deepEqual([await Template.exists('base'), await Template.exists('absent')], [true, false])
 
 await Promise.all([fork.kill(), sandbox.kill(), Volume.destroy(volume.volumeId), Secret.destroy('from-node')])
 assert.equal(await sandbox.isRunning(), false)
