@@ -42,6 +42,11 @@ def census(request, rig, first_census):
     """Each test ends with the cluster as it began. One that fails keeps the components' logs in build/faults."""
     failures = request.session.testsfailed
     yield first_census
-    if request.session.testsfailed > failures:
-        shutil.copytree(rig.cluster.home.private("logs"), request.config.rootpath / "build/faults", dirs_exist_ok=True)
-    clear(rig, first_census)
+    has_passed = False
+    try:
+        clear(rig, first_census)
+        has_passed = request.session.testsfailed == failures
+    finally:
+        if not has_passed:
+            kept = request.config.rootpath / "build/faults"
+            shutil.copytree(rig.cluster.home.private("logs"), kept, dirs_exist_ok=True)

@@ -27,7 +27,7 @@ class Vm:
         self.jail = jail
         self.guest = GuestClient(self.connect)
         self._vmm = vmm
-        jail.on_destroy.callback(self.guest.close)
+        jail.hang_up = self.guest.abort
 
     @property
     def alive(self) -> bool:

@@ -42,6 +42,7 @@ class Jail:
         self.pidfd: int | None = None
         self.ended = asyncio.Event()
         self.on_end: Callable[[], None] = lambda: None
+        self.hang_up: Callable[[], None] = lambda: None  # A dead VMM does not always close its guest's sockets.
         self.is_frozen = False
         self.wants_last_share = False  # Of a full disk, in order to end well. The brake answers.
         self.on_freeze: Callable[[], None] = lambda: None  # Also on a thaw.
@@ -175,6 +176,7 @@ class Jail:
                 self.pidfd = None
             self._alive.discard(self)
             self.ended.set()
+            self.hang_up()
             self.on_end()
 
         self.pidfd = pidfd
