@@ -141,6 +141,15 @@ def test_a_conversation_is_kept_wherever_the_program_has_its_home_and_its_loss_i
     assert ("begins anew" in events[1].text, events[-1].status, events[-1].input_tokens) == (True, "completed", 11)
 
 
+def test_claude_begins_anew_if_it_was_killed_before_it_saved_a_message(home):
+    home.start("claude")
+    home.turn("Hello")
+    (transcript,) = home.path.glob(".claude/projects/*/*.jsonl")
+    transcript.write_text(transcript.read_text().partition('"type":"user"')[0])
+    events = home.turn("Go on")
+    assert ("begins anew" in events[1].text, events[-1].status) == (True, "completed")
+
+
 def test_a_turn_that_the_model_refuses_fails_with_the_cause(home, program):
     home.start(program)
     with pytest.raises(errors.TurnFailedError, match="the model refuses"):

@@ -1,6 +1,7 @@
 """Anthropic's Claude Code."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from boxwright_agent.vendor import Fields, Vendor, text_of, tool_call, tool_result
 
@@ -21,6 +22,11 @@ class Claude(Vendor):
             "settings": '{"cleanupPeriodDays": 36500}',  # Or it forgets a conversation that has rested for a month.
         }
         return ["--print", "--verbose", *(f"--{name}={value}" for name, value in options.items() if value)]
+
+    def can_resume(self, transcript: Path) -> bool:
+        """It begins the file with bookkeeping, and refuses one that has no whole message."""
+        with transcript.open("rb") as lines:
+            return any(b'"type":"user"' in line and line.endswith(b"\n") for line in lines)
 
     def environment(self) -> dict[str, str]:
         # Unless it knows of the sandbox, it will not run as root.

@@ -34,7 +34,11 @@ class Vendor(ABC):
     def saved_session(self) -> str | None:
         """A first turn that is cut short may have named a session without saving it."""
         session = self.memory.get("session")
-        return session if session and any(self.home().glob(self.transcripts.format(session))) else None
+        transcripts = self.home().glob(self.transcripts.format(session)) if session else ()
+        return session if any(map(self.can_resume, transcripts)) else None
+
+    def can_resume(self, transcript: Path) -> bool:
+        return transcript.stat().st_size > 0
 
     @abstractmethod
     def arguments(self) -> list[str]: ...
