@@ -13,7 +13,7 @@ ROUNDS ?= 2000
 KVM_TESTS ?= tests/test_vm tests/test_e2e
 
 .PHONY: setup system-packages demo test test-presets test-kvm test-power-cut lint format generate lock bench warm-cache
-.PHONY: images kind test-e2e test-chart test-faults
+.PHONY: images kind test-e2e test-chart test-resilience test-faults
 
 setup: .venv/installed-dev
 
@@ -36,10 +36,13 @@ demo: setup
 	kubectl get -f examples/box.yaml -o 'jsonpath={.status.execs[0].stdout}'
 
 test: setup
-	$(AS_ROOT) $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup --ignore=tests/test_presets $(ARGS)
+	$(AS_ROOT) $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup --ignore=tests/test_presets --ignore=tests/test_faults $(ARGS)
 
 test-presets: setup
 	$(AS_ROOT) $(BIN)/pytest --numprocesses=2 --dist=loadgroup --timeout=1800 tests/test_presets $(ARGS)
+
+test-resilience: setup
+	$(AS_ROOT) $(BIN)/pytest tests/test_faults $(ARGS)
 
 test-faults: setup
 	$(AS_ROOT) $(BIN)/pytest tests/test_faults/test_faults.py --timeout=0 --capture=no --exitfirst \

@@ -9,7 +9,7 @@ from boxwright.sdk import AsyncClient, Client, errors
 from tests.support.metrics import peak_memory
 from tests.test_cli.conftest import Cli
 from tests.test_gateway.rest import Rest, events
-from tests.test_interpreter.conftest import CODE
+from tests.test_presets.test_code.conftest import CODE
 from tests.test_sdk.faulty_network import faulty_network
 
 pytestmark = pytest.mark.timeout(1800)  # The first test may build the preset.
