@@ -24,6 +24,7 @@ def create(cluster, obj, kubeconfig=None):
 def every_route(client):
     for route in ROUTES:
         parts = dict.fromkeys(re.findall(r"{(\w+)}", route.path), "shared") | {"namespace": client.namespace}
+        parts |= {"upload": "0" * 64} if "upload" in parts else {}
         yield route, client.url + route.url(**parts)
 
 
