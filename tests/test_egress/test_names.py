@@ -83,3 +83,10 @@ def test_a_malformed_query_does_no_harm(names, box, keep):
     for query in (b"", b"\0" * 12, b"\xff" * 40):
         sender.send(query)
     assert box.look_up("a.test") == ["203.0.113.10"]
+
+
+def test_a_refusal_just_before_a_box_rests_is_still_reported(box):
+    box.apply("a.test")
+    assert box.ask("b.test").rcode() == dns.rcode.NXDOMAIN
+    box.node.agent.call(box.node.egress.remove(box.uid))
+    assert box.refusals() == {("NotAllowed", "dns", "b.test"): 1}

@@ -76,7 +76,9 @@ class Worker:
                     await self._remove(wanted.uid)  # Better no network than one under the rules of before.
                     return Reply(problem=str(error))
             case Remove(uid=uid):
+                last = {uid: box.state.refusals.drain()} if (box := self._boxes.get(uid)) and box.state.refusals else {}
                 await self._remove(uid)
+                return Reply(refusals=last)
             case Collect():
                 return self._collect()
         return Reply()

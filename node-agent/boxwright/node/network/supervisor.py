@@ -109,7 +109,7 @@ class Supervisor:
                 self._news.clear()
                 await wait_for_event(self._news, collect_at - time.monotonic())
             if time.monotonic() >= collect_at:
-                await self._collect(channel)
+                await self._collect(channel, Collect())
                 collect_at = time.monotonic() + _COLLECT_SECONDS
 
     async def _settle(self, channel: socket.socket, uid: str) -> None:
@@ -128,7 +128,7 @@ class Supervisor:
     async def _tell(self, channel: socket.socket, uid: str) -> str | None:
         """Bring the worker up to date on one box. Returns what stood in the way, if anything."""
         if not (wanted := self._wanted.get(uid)):
-            await _ask(channel, Remove(uid=uid))
+            await self._collect(channel, Remove(uid=uid))
             self._served.pop(uid, None)
             return None
         with ExitStack() as opened:
@@ -147,8 +147,8 @@ class Supervisor:
             del self._served[uid]
         return problem
 
-    async def _collect(self, channel: socket.socket) -> None:
-        for uid, refusals in (await _ask(channel, Collect())).refusals.items():
+    async def _collect(self, channel: socket.socket, request: Collect | Remove) -> None:
+        for uid, refusals in (await _ask(channel, request)).refusals.items():
             if uid in self._served:
                 self._on_refusals(uid, refusals)
 

@@ -20,7 +20,7 @@ class Needs(NamedTuple):
 
     node: str | None = None
     why: str = ""
-    disk: int = 0  # For the disks that are on no node yet.
+    disk: int = 0  # For the disks that no node's budget counts yet.
 
     def narrow(self, candidates: list[Candidate]) -> list[Candidate]:
         """Raises UnusableError."""
@@ -62,8 +62,9 @@ class Bindings:
         """Raises UnusableError."""
         needs = Needs()
         for volume in self._volumes_of(box):
+            if volume.spec.disk and not (volume.status.node_name or self._retention.find(volume)):
+                needs = needs._replace(disk=needs.disk + volume.spec.disk.bytes)
             if not (node := self.node_of(volume)):
-                needs = needs._replace(disk=needs.disk + (volume.spec.disk.bytes if volume.spec.disk else 0))
                 continue
             why = f"The Volume {volume.name} is on {node}."
             if needs.node not in (None, node):
