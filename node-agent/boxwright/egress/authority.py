@@ -3,6 +3,7 @@
 It follows from a seed alone. So every node makes the same one, and a box that is forked or moved trusts it still.
 """
 
+import hashlib
 import ssl
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -32,5 +33,7 @@ def serving_context(seed: str, name: str) -> ssl.SSLContext:
 
 
 def _signer(seed: str) -> Signer:
+    # Browsers tell certificates apart by issuer and serial number, and would hold only one of two namesakes.
+    name = f"CN=Boxwright secrets CA {hashlib.sha256(seed.encode()).hexdigest()[:16]}"
     # 248 bits are always below the curve's order.
-    return Signer("CN=Boxwright secrets CA", ec.derive_private_key(int(seed[:62], 16) + 1, ec.SECP256R1()))
+    return Signer(name, ec.derive_private_key(int(seed[:62], 16) + 1, ec.SECP256R1()))
