@@ -27,6 +27,7 @@ def test_a_box_cannot_pass_off_other_answers(box, install):
 
 
 def test_a_wait_that_runs_out_lets_the_desktop_go_on_starting(box, install):
+    box.exec("rm -f /tmp/desktop-may-start /tmp/desktop-started").check()  # Both clients' runs share the box.
     install("until [ -e /tmp/desktop-may-start ]; do sleep 0.1; done; touch /tmp/desktop-started")
     with pytest.raises(WaitTimeoutError):
         box.desktop.wait_until_ready(timeout=0.1)
