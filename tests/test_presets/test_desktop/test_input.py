@@ -85,16 +85,15 @@ def test_an_editor_gets_any_text_however_late_it_reads_and_selects_by_clicks(box
     editor = box.exec(["mousepad", "note.txt"], background=True)
     wait_for_window(box, "note.txt")
 
-    def selection():
-        return box.exec(["xclip", "-out"]).stdout.strip()
+    def selects(wanted, click, x):
+        """GTK counts clicks by its own timer, so a program that stalls between two of them starts again at one."""
+        return box.exec(["xclip", "-out"]).stdout.strip() == wanted or click(x, 170)
 
     # Before the long lines, after which the view may still be scrolling.
     desktop.type("first second third")
     box.exec("xdotool getactivewindow windowmove --sync 100 100").check()
-    desktop.double_click(180, 170)
-    eventually(lambda: selection() == "second")
-    desktop.triple_click(230, 170)
-    eventually(lambda: selection() == "first second third")
+    eventually(lambda: selects("second", desktop.double_click, 180))
+    eventually(lambda: selects("first second third", desktop.triple_click, 230))
 
     desktop.press("CapsLock")
     editor.signal(signal.SIGSTOP)

@@ -30,7 +30,7 @@ class Mouse:
         self._display.sync()
 
     def click(self, button: int, count: int) -> None:
-        """The clicks go in one write, so they count as a double or triple click however busy the box is."""
+        """The clicks go in one write, so X stamps them close together however busy the box is."""
         for _ in range(count):
             self._display.xtest_fake_input(X.ButtonPress, button)
             self._display.xtest_fake_input(X.ButtonRelease, button)
