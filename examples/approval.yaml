@@ -1,3 +1,4 @@
+# Needs the Box of box.yaml.
 # Nothing runs until someone adds spec.decision: `boxwright approval approve clear-cache` does.
 apiVersion: boxwright.dev/v1alpha1
 kind: Approval

@@ -1,4 +1,7 @@
-"""Use a box through MCP, over stdio or, with --http, at the gateway. First: eval "$(boxwright env)"."""
+"""Use a box through MCP, over stdio or, with --http, at the gateway.
+
+First: eval "$(boxwright env)". For stdio, `boxwright` must be on PATH.
+"""
 
 import asyncio
 import json
