@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -36,3 +37,17 @@ async def test_landlock_refuses_what_the_owner_of_the_folder_could_otherwise_do(
         assert jail.last_words().count("Permission denied") == len(refused)
     finally:
         await jail.destroy()
+
+
+async def test_a_vmm_inherits_no_descriptor_that_is_not_meant_for_it(workshop):
+    reading, writing = os.pipe()
+    os.set_inheritable(writing, True)
+    jail = workshop.host.jails.create()
+    try:
+        await jail.spawn(Command(Path(shutil.which("busybox")).resolve(), ["sleep", "600"]))
+        assert sorted(os.listdir(f"/proc/{jail.pid}/fd")) == ["0", "1", "2"]
+        assert os.get_inheritable(writing)
+    finally:
+        await jail.destroy()
+        os.close(reading)
+        os.close(writing)

@@ -8,7 +8,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 _LANDLOCK = {"landlock_create_ruleset": 444, "landlock_add_rule": 445, "landlock_restrict_self": 446}
 # Calls that glibc either does not wrap, or wraps so that they apply to every thread.
-_NUMBERS = {"open_tree": 428, "move_mount": 429, "mount_setattr": 442, **_LANDLOCK} | {
+_NUMBERS = {"open_tree": 428, "move_mount": 429, "close_range": 436, "mount_setattr": 442, **_LANDLOCK} | {
     "x86_64": {"setgroups": 116, "setresuid": 117, "setresgid": 119, "pivot_root": 155, "finit_module": 313},
     "aarch64": {"setgroups": 159, "setresuid": 147, "setresgid": 149, "pivot_root": 41, "finit_module": 273},
 }[platform.machine()]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import TypeVar
 
-from boxwright.linux.libc import checked, libc
+from boxwright.linux.libc import checked, libc, syscall
 
 T = TypeVar("T")
 
@@ -19,11 +19,17 @@ PID = 0x20000000
 NETWORK = 0x40000000
 ALL = MOUNT | HOSTNAME | IPC | PID | NETWORK
 
+_OWN_TABLE, _CLOSE_ON_EXEC = 0x2, 0x4
 _GET_PID_NAMESPACE, _GET_PID_IN = 0xFF05, 0x8004B708  # Since Linux 6.11.
 
 
 def unshare(kinds: int) -> None:
     checked(libc.unshare(kinds), "unshare")
+
+
+def withhold_descriptors() -> None:
+    """Keep all of them from the programs that this thread starts. It gets its own copies, and closes only those."""
+    syscall("close_range", 0, 2**32 - 1, _OWN_TABLE | _CLOSE_ON_EXEC)
 
 
 def enter(descriptor: int, kinds: int) -> None:

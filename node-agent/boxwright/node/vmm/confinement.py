@@ -38,38 +38,41 @@ class Command:
     descriptors: Mapping[int, Callable[[], int]] = field(default_factory=dict)
 
 
-def spawn(command: Command, *, uid: int, log: int, files: Path, kit: Path, root: Path) -> int:
-    """Returns the pid. It confines the calling thread too, so call it on a throwaway one. `root` is an empty folder."""
+def spawn(command: Command, opened: ExitStack, *, uid: int, log: int, files: Path, kit: Path, root: Path) -> int:
+    """Returns the pid. `root` is an empty folder.
+
+    It confines the calling thread too, so call it on a throwaway one, and close `opened` on another.
+    """
     namespaces.unshare(namespaces.FOLDERS | namespaces.ALL & ~namespaces.PID)
     mounts.stop_propagation()
     prepare_namespace(uid)
     namespaces.unshare(namespaces.PID)
     standard = {0: lambda: os.open("/dev/null", os.O_RDONLY), 1: lambda: os.dup(log), 2: lambda: os.dup(log)}
-    with ExitStack() as opened:
-        actions = []
-        for number, opener in {**standard, **command.descriptors}.items():
-            opened.callback(os.close, original := opener())
-            # A low number could be overwritten before its turn.
-            opened.callback(os.close, copy := fcntl.fcntl(original, fcntl.F_DUPFD_CLOEXEC, 16))
-            actions.append((os.POSIX_SPAWN_DUP2, copy, number))
+    actions = []
+    for number, opener in {**standard, **command.descriptors}.items():
+        opened.callback(os.close, original := opener())
+        # A low number could be overwritten before its turn.
+        opened.callback(os.close, copy := fcntl.fcntl(original, fcntl.F_DUPFD_CLOEXEC, 16))
+        actions.append((os.POSIX_SPAWN_DUP2, copy, number))
 
-        code = [*_libraries_of(command.program), str(command.program)]
-        _enter_root(command, root, files, kit, code)
-        credentials.limit_capabilities(())
-        credentials.forbid_new_privileges()
-        if landlock.version():
-            landlock.restrict(dict.fromkeys(code, landlock.READ | landlock.LIST | landlock.EXECUTE) | _RIGHTS)
-        credentials.spawn_as(uid, uid)
-        return os.posix_spawn(
-            command.program,
-            [command.program.name, *command.arguments],
-            {},
-            file_actions=actions,
-            resetids=True,
-            setsid=True,
-            setsigmask=(),
-            setsigdef=signal.valid_signals(),
-        )
+    code = [*_libraries_of(command.program), str(command.program)]
+    _enter_root(command, root, files, kit, code)
+    credentials.limit_capabilities(())
+    credentials.forbid_new_privileges()
+    if landlock.version():
+        landlock.restrict(dict.fromkeys(code, landlock.READ | landlock.LIST | landlock.EXECUTE) | _RIGHTS)
+    credentials.spawn_as(uid, uid)
+    namespaces.withhold_descriptors()  # While uvloop starts a program, that one's pipes are inheritable.
+    return os.posix_spawn(
+        command.program,
+        [command.program.name, *command.arguments],
+        {},
+        file_actions=actions,
+        resetids=True,
+        setsid=True,
+        setsigmask=(),
+        setsigdef=signal.valid_signals(),
+    )
 
 
 @cache

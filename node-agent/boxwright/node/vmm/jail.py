@@ -158,10 +158,10 @@ class Jail:
         self.on_destroy.callback(os.close, self._log)
         os.ftruncate(self._log, _LOG_SIZE)
         fcntl.fcntl(self._log, fcntl.F_ADD_SEALS, fcntl.F_SEAL_GROW)
-        start = partial(
-            confinement.spawn, command, uid=self.uid, log=self._log, files=self.folder, kit=self.kit, root=self._root
-        )
-        pid = await asyncio.wrap_future(namespaces.on_throwaway_thread(start))
+        places = {"files": self.folder, "kit": self.kit, "root": self._root}
+        with contextlib.ExitStack() as opened:
+            start = partial(confinement.spawn, command, opened, uid=self.uid, log=self._log, **places)
+            pid = await asyncio.wrap_future(namespaces.on_throwaway_thread(start))
         self.adopt(pid)
         if self._cgroup and not self.ended.is_set():
             await asyncio.to_thread(self._cgroup.write, "cgroup.procs", pid)
