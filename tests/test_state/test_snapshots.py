@@ -72,6 +72,9 @@ def test_a_rollback_goes_back_in_place_and_one_that_fails_changes_nothing(cluste
         box.rollback("elsewhere")
     with pytest.raises(errors.SnapshotNotFoundError):
         box.rollback("missing")
+    box.update(security={"no_new_privileges": True})
+    with pytest.raises(errors.BoxFailedError, match="saved with other security settings"):
+        box.rollback("saved")
     assert (marks(box), box.refresh().spec.reset) == (["kept", "kept"], None)
 
     rules = [{"apiGroups": ["boxwright.dev"], "resources": ["boxes", "boxes/exec", "snapshots"], "verbs": ["*"]}]

@@ -11,7 +11,7 @@ from boxwright.node.boxes.problems import Problem
 from boxwright.node.boxes.record import BoxFolder, Pause
 from boxwright.node.boxes.services import Services
 from boxwright.node.run import Run, boot_id
-from boxwright.node.saves import Save, SaveError
+from boxwright.node.saves import Memory, Save, SaveError
 from boxwright.node.vm import Vm
 from boxwright.node.vmm.base import DISK, VmmError
 
@@ -58,6 +58,15 @@ class Waker:
         record.lifetime_start, self._waking = record.lifetime_start or now(), None
         return vm
 
+    async def require_restorable(self, box: Box, copy: Save) -> None:
+        """Before a box gives up what it has for the copy."""
+        if copy.manifest.memory:
+            try:
+                self._require_fit(box, copy.manifest.memory, is_copy=True)
+                await in_thread(copy.verify, copy.checksums.keys() - {DISK})
+            except SaveError as error:
+                raise Problem("ResetFailed", f"the snapshot's memory cannot be restored: {error}") from None
+
     async def abandon(self) -> None:
         """End the VM of a wake that was cancelled. An agent that only exits leaves it to the next one."""
         if self._waking:
@@ -66,13 +75,17 @@ class Waker:
     def _run_for(self, box: Box, save: Save, pause: Pause) -> Run:
         host, memory = self._services.host, save.manifest.memory
         assert memory
-        if obstacle := memory.needs.obstacle(host.platform) or (pause.copied and _mismatch(box.spec, memory.run.spec)):
-            raise SaveError(obstacle)
+        self._require_fit(box, memory, is_copy=pause.copied)
         run = memory.run.model_copy(update={"boot_id": boot_id(), "vmm_label": host.vmm.label, "restored": True})
         if pause.copied:
             run.copied, run.started_at, run.files_generation, run.halted_by = True, now(), None, None
             run.spec = run.spec.replace(restart_token=box.spec.restart_token)
         return run
+
+    def _require_fit(self, box: Box, memory: Memory, *, is_copy: bool) -> None:
+        platform = self._services.host.platform
+        if obstacle := memory.needs.obstacle(platform) or (is_copy and _mismatch(box.spec, memory.run.spec)):
+            raise SaveError(obstacle)
 
 
 def _mismatch(spec: BoxSpec, saved: BoxSpec) -> str:
