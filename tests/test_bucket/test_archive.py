@@ -137,6 +137,11 @@ async def test_the_main_process_stays_the_same(exported, read):
     assert (await read(edited(exported, ["settings"], main))).settings == main
 
 
+async def test_what_was_denied_does_not_become_open(exported, read):
+    header = await read(edited(exported, ["settings"], {"network": {"egress": {"deny": ["0.0.0.0/0"]}}}))
+    assert header.settings == {"network": {"egress": {"mode": "None"}}}
+
+
 async def test_it_cannot_name_an_image_a_secret_a_volume_or_a_privilege(save, exported, read):
     secret = {"name": "theirs", "key": "token"}
     greedy = {

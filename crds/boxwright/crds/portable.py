@@ -14,10 +14,11 @@ def portable_settings(inherited: Inheritance) -> Inheritance:
     """Without what names another object, picks a node, or grants more than a plain box has. Raises ValueError."""
     spec = BoxSpec.model_validate(inherited)
     security, egress = spec.security, spec.network.egress
+    is_open = egress.mode == "Public" and not egress.deny
     kept = spec.replace(
         env=[variable for variable in spec.env if not variable.value_from],
         security=security.replace(privileged=False, capabilities=security.capabilities.replace(add=[])),
-        network=spec.network.replace(egress=type(egress)(mode="Public" if egress.mode == "Public" else "None")),
+        network=spec.network.replace(egress=type(egress)(mode="Public" if is_open else "None")),
     )
     names = _HARMLESS | {"env", "security", "network"}
     return {name: value for name, value in kept.inheritance().items() if name in names}
