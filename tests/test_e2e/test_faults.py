@@ -83,6 +83,16 @@ def test_a_dead_vm_fails_its_box_and_a_restart_has_the_disk(create):
     assert box.output("cat /kept; ps -o args | grep '^sleep 9'") == "kept\nsleep 900"
 
 
+def test_a_dead_box_still_expires_and_is_still_removed(create):
+    expiring, resting = create(lifecycle={"ttl": "1h", "onExpiry": "Delete"}), create(lifecycle={"removeAfter": "1s"})
+    for box in (expiring, resting):
+        box.wait()
+        os.kill(box.vmm_pid(), signal.SIGKILL)
+    expiring.wait(reason="VmDied")
+    expiring.edit(lifecycle={"ttl": "1s", "onExpiry": "Delete", "renewToken": "1"})
+    eventually(lambda: expiring.get() is None and resting.get() is None)
+
+
 def test_an_agent_restart_repeats_and_loses_nothing(cluster, create):
     script = "echo x >>/count; until [ -e /go ]; do sleep 0.2; done; cat /count"
     busy, doomed, dying = create(execs=[sh("waits", script)]), create(), create()

@@ -12,6 +12,7 @@ from boxwright.crds.workload import NumberOrText
 # Reasons on the Ready condition.
 EXPIRED = "Expired"
 IDLE = "Idle"  # Paused by its idleTimeout, so that any request wakes it.
+VM_DIED = "VmDied"
 MEMORY_NOT_RESTORABLE = "MemoryNotRestorable"
 
 Token = Annotated[str, NumberOrText, int_or_string(256)]
@@ -34,7 +35,7 @@ class Lifecycle(Model):
     )
     remove_on_stop: bool = Field(False, description="Delete the box once it has stopped, by request or by expiry.")
     remove_after: Duration | None = Field(
-        None, description="Delete the box once it has been stopped, or paused for being idle, for at least this long."
+        None, description="Delete the box once it has been stopped, dead, or paused for being idle, for this long."
     )
 
 

@@ -935,7 +935,7 @@ spec:
                     type: boolean
                     default: false
                   removeAfter:
-                    description: Delete the box once it has been stopped, or paused for being idle, for at least this long.
+                    description: Delete the box once it has been stopped, dead, or paused for being idle, for this long.
                     maxLength: 32
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:

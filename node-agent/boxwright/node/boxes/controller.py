@@ -147,7 +147,7 @@ class BoxController:
                 retry = _FIRST_RETRY
                 if self._session:
                     pauses.append(min(_PING_SECONDS, self._driver.idleness.seconds_left(self.box.spec)))
-            if not self._record.halt and (expiry := self._record.expiry(self.box.spec)):
+            if not self._record.has_expired and (expiry := self._record.expiry(self.box.spec)):
                 pauses.append((expiry - now()).total_seconds())
             woken = await wait_for_event(self._changed, min(pauses, default=None))
             in_doubt = not woken or problem is not None

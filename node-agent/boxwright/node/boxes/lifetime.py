@@ -23,17 +23,17 @@ def asks_for_a_break(spec: BoxSpec, record: Record) -> bool:
 def apply_ttl(spec: BoxSpec, record: Record) -> None:
     if spec.lifecycle.renew_token != record.renew_token:
         record.renew_token = spec.lifecycle.renew_token
-        record.lifetime_start = now() if record.run or record.pause else None
-        if record.halt and record.halt.reason == "Expired":
+        if record.has_expired:
             record.halt = None
-    if not record.halt and (expiry := record.expiry(spec)) and expiry <= now():
+        record.lifetime_start = now() if record.run or record.pause or record.halt else None
+    if not record.has_expired and (expiry := record.expiry(spec)) and expiry <= now():
         record.halt = Halt(reason="Expired", message="its ttl has run out", restart_token=spec.restart_token)
 
 
 def goal(spec: BoxSpec, record: Record) -> Goal:
     if not record.halt:
         return spec.state
-    return "Paused" if record.halt.reason == "Expired" and spec.lifecycle.on_expiry == "Pause" else "Stopped"
+    return "Paused" if record.has_expired and spec.lifecycle.on_expiry == "Pause" else "Stopped"
 
 
 class Idleness:

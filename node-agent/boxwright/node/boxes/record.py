@@ -65,6 +65,10 @@ class Record(BaseModel):
     def volumes(self) -> list[Attachment]:
         return holder.volumes if (holder := self.run or self.pause) else []
 
+    @property
+    def has_expired(self) -> bool:
+        return self.halt is not None and self.halt.reason == "Expired"
+
     def expiry(self, spec: BoxSpec) -> datetime | None:
         if not self.lifetime_start or not spec.lifecycle.ttl:
             return None

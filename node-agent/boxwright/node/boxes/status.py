@@ -1,7 +1,7 @@
 """A box's status, as a function of what the node knows. No I/O happens here."""
 
 from boxwright.crds.box import EXECS_FINISHED, RESTART_REQUIRED, Box, BoxSpec, BoxStatus, Phase
-from boxwright.crds.lifecycle import EXPIRED, IDLE
+from boxwright.crds.lifecycle import EXPIRED, IDLE, VM_DIED
 from boxwright.crds.resource import Condition, condition, ready, reconciling, settle, stalled
 from boxwright.crds.storage import MOVING
 from boxwright.node.boxes.problems import Problem
@@ -64,7 +64,7 @@ def _verdict(box: Box, record: Record, problem: Problem | None) -> list[Conditio
         return _paused(box, record)
     if record.halt:
         message = f"{record.halt.message}; change spec.restartToken to start it again on its disk"
-        return stalled("VmDied", message) if record.halt.reason == "Died" else ready(EXPIRED, message)
+        return stalled(VM_DIED, message) if record.halt.reason == "Died" else ready(EXPIRED, message)
     if box.spec.state == "Stopped":
         return ready("Stopped", "stopped, with its disk kept")
     return reconciling("Starting")

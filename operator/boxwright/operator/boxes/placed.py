@@ -4,7 +4,7 @@ import time
 
 from boxwright.crds.box import Box, ResolvedImage
 from boxwright.crds.box_status import EARLIER_IMAGES, ResetStatus
-from boxwright.crds.lifecycle import EXPIRED
+from boxwright.crds.lifecycle import EXPIRED, VM_DIED
 from boxwright.crds.origin import Origin
 from boxwright.crds.resource import READY, Key, Model
 from boxwright.crds.snapshot import Snapshot
@@ -132,7 +132,7 @@ def _awaits_removal(box: Box) -> bool:
     status = box.status
     if not box.spec.lifecycle.remove_after or status.observed_generation != box.metadata.generation:
         return False
-    return box.is_dozing or (status.phase == "Stopped" and status.started_at is not None)
+    return box.is_dozing or (status.phase == "Stopped" and status.started_at is not None) or status.reason == VM_DIED
 
 
 def _is_spent(box: Box) -> bool:
