@@ -33,6 +33,19 @@ def test_what_looks_like_a_credential_is_masked(line, shown):
     assert masked(["sh", "-c", line], []) == ["sh", "-c", shown]
 
 
+@pytest.mark.parametrize(
+    "before", [["--password", ""], ["DB_PASS="], ["--api-key="], ["-H", "X-Token: "], ["-u", "me:"]], ids="".join
+)
+@pytest.mark.parametrize("value", ["ab;cd", "ab&cd|ef", "two words", "it's"])
+def test_a_credential_that_ends_an_argument_is_masked_whole(before, value):
+    *earlier, start = before
+    assert masked(["run", *earlier, start + value, "next"], []) == ["run", *earlier, f"{start}***", "next"]
+
+
+def test_a_script_that_begins_with_a_variable_is_still_shown():
+    assert masked(["bash", "-lc", "A=b make"], []) == ["bash", "-lc", "A=*** make"]
+
+
 def test_arguments_stay_apart():
     assert masked(["a", "--token", "x", "", "1 2"], ["1"]) == ["a", "--token", "***", "", "1 2"]
 

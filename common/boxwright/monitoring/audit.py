@@ -12,6 +12,7 @@ LONGEST_TEXT = 2048  # of a command or a path, so that no request can flood the 
 _SHORTEST_VALUE = 4  # Hiding each "1" or "on" would hide the command.
 _WORD = r"""('[^'\0]*'?|"[^"\0]*"?|[^\s\0'";&|]+)"""
 _CREDENTIAL = r"(?i:pass(?:word|wd|phrase)?|secret|token|key|credentials?)"
+_ARGUMENT = r"(?<!-c)(?<!-[a-z]c)\0"  # The start of one that is no shell's script, and so has no syntax in its value.
 _FORMS = (  # Searched one by one, since they overlap, as in `X-Token: Bearer value`.
     rf"\b[A-Z_][A-Z0-9_]{{0,63}}={_WORD}",  # NAME=value
     rf"{_CREDENTIAL}[\"']?\]? ?(?:=(?!=)|:) *{_WORD}",  # api_key=value, X-Api-Key: value, env["KEY"] = value
@@ -20,6 +21,8 @@ _FORMS = (  # Searched one by one, since they overlap, as in `X-Token: Bearer va
     r"://[^\s\0/:@]{0,128}:([^\s\0/@]+)@",  # https://user:password@host
     r"https?://([^\s\0/:@]+)@",  # https://token@host
     r"(?:-u|--user)[ \0=][\"']?[^\s\0:]{0,128}:([^\s\0'\"]+)",  # curl -u user:password
+    rf"{_ARGUMENT}(?:[A-Z_][A-Z0-9_]{{0,63}}=|[\w-]{{0,32}}{_CREDENTIAL}(?:=(?!=)|: *))([^\0]+)",
+    rf"\0(?:--[\w-]{{0,32}}{_CREDENTIAL}\0|(?:-u|--user)\0[^\s\0:]{{0,128}}:)([^\0]+)",
 )
 _HIDDEN_AFTER = [re.compile(form) for form in _FORMS]
 
