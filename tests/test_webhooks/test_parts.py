@@ -67,6 +67,12 @@ def test_what_a_change_to_a_running_box_means(after, changes):
     assert set(types) <= set(EVENT_TYPES)
 
 
+def test_a_paused_box_that_lost_its_processes_has_started_and_not_resumed():
+    paused = box("Paused", ready("Paused"))
+    assert next(events_of(paused, box("Running", ready("Running")))).type == "box.resumed"
+    assert next(events_of(paused, box("Running", ready("Running"), LATER))).type == "box.started"
+
+
 def test_queues_and_their_number_are_bounded():
     view, outboxes, outbox = outbox_of()
     for number in range(QUEUE_LENGTH + 5):

@@ -48,7 +48,7 @@ def _box_events(before: BoxStatus, box: Box) -> Iterator[Event]:
     after, version = box.status, box.metadata.resource_version
     has_run_anew = after.started_at != before.started_at  # A quick restart shows no phase between.
     if has_run_anew or (after.phase == "Running" and before.phase != "Running"):
-        yield _event(box, "resumed" if before.phase == "Paused" else "started", version)
+        yield _event(box, "resumed" if before.phase == "Paused" and not has_run_anew else "started", version)
     if _reason(after) == EXPIRED != _reason(before):
         yield _event(box, "expired", version)
     if after.phase in _ON_ENTERING and (after.phase != before.phase or has_run_anew):
