@@ -40,7 +40,9 @@ async def measure_forks(contender: Contender[Any], count: int) -> dict[str, list
     for load, is_filled in (("idle", False), (f"{WRITTEN_MIB} MiB written", True)):
         if is_filled:
             await contender.run(parent, ["/bin/sh", "-c", _FILL])
-        await sample(1, is_filled=is_filled)
+        first = await sample(1, is_filled=is_filled)
+        if is_filled:  # The later ones find most of it saved already.
+            rows[f"Fork to first command, the first after {load}, ms"] = [first]
         for size, rounds in ((1, count), (MANY, min(count, MANY_ROUNDS))):
             row = f"Fork to first command, {size} {'child' if size == 1 else 'children'}, {load}, ms"
             try:

@@ -1,11 +1,14 @@
 """Saving a running VM, and restoring copies of it."""
 
 import asyncio
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 
-from boxwright.node.vmm.base import PATCH
+from boxwright.crds.units import MIB
+from boxwright.node.vmm.base import MEMORY, PATCH
 from boxwright.node.vmm.memory import LARGEST_PATCH
 from boxwright.protocol import messages, saving
 from tests.support.waiting import eventually_async
@@ -73,6 +76,54 @@ async def test_a_save_holds_what_was_written_and_copies_share_it(workshop, image
     async with workshop.restored(second, image) as grandchild:
         assert await grandchild.output("md5sum </dev/shm/small; md5sum </dev/shm/large") == f"{small}\n{large}"
         assert anonymous_bytes(grandchild) < 24 << 20
+
+
+def marks_written_pages():
+    return " sd " in Path("/proc/self/smaps").read_text()
+
+
+def require_all_of_the_ram(box, folder, patch):
+    """Of a VM that is held, with its RAM in one mapping."""
+    (mapping,) = [line for line in (process_of(box) / "maps").read_text().splitlines() if line.endswith("/vm/memory")]
+    saved = bytearray((folder / MEMORY).read_bytes())
+    if patch:
+        with (folder / PATCH).open("rb") as pieces:
+            for offset, length in patch:
+                saved[offset : offset + length] = pieces.read(length)
+    with (process_of(box) / "mem").open("rb", buffering=0) as ram:
+        ram.seek(int(mapping.partition("-")[0], 16))
+        assert [at for at in range(0, len(saved), MIB) if ram.read(MIB) != saved[at : at + MIB]] == []
+
+
+@pytest.mark.skipif(not marks_written_pages(), reason="the kernel has no soft-dirty marks")
+async def test_a_later_save_holds_only_what_changed_for_as_long_as_an_earlier_one_exists(workshop, image, sandbox):
+    fields = {"resources": {"memory": "256Mi"}}
+
+    async def save_after(name, script):
+        await box.output(script)
+        (folder := workshop.folder / f"later-{name}").mkdir()
+        await box.vm.hold(flush=False)
+        require_all_of_the_ram(box, folder, (await box.vm.capture(256 * MIB, folder)).complete())
+        await box.vm.release()
+        return folder / MEMORY
+
+    async with sandbox(**fields) as box:
+        fill = "head -c 1m /dev/urandom >/seed; for n in $(seq 32); do cat /seed; done >"
+        first = await save_after("first", f"{fill}/dev/shm/a; sync")
+        # The CPU writes some pages, and the disk's device others.
+        second = await save_after("second", "dd if=/seed of=/dev/shm/a bs=1M seek=3 iflag=direct conv=notrunc")
+        assert second.samefile(first)
+        third = await save_after("third", f"{fill}/dev/shm/b")
+        assert not third.samefile(first)
+        shutil.rmtree(third.parent)
+        fourth = await save_after("fourth", "head -c 9999 /dev/urandom >/dev/shm/c")
+        assert fourth.stat().st_nlink == 1
+
+        digests = await box.output("date >/dev/shm/d; md5sum /dev/shm/?")
+        last = await workshop.save(box, **fields)
+    assert (last.folder / MEMORY).samefile(fourth)
+    async with workshop.restored(last, image) as copy:
+        assert await copy.output("md5sum /dev/shm/?") == digests
 
 
 async def test_a_copy_can_use_the_ids_of_the_originals_execs(workshop, image, sandbox):

@@ -11,6 +11,7 @@ from pathlib import Path
 from boxwright.aio.waiting import in_thread
 from boxwright.node.vmm import memory
 from boxwright.node.vmm.base import IMAGE, SYSTEM, Vmm, VmmError
+from boxwright.node.vmm.baseline import Baseline
 from boxwright.node.vmm.jail import Jail
 from boxwright.protocol.client import GuestClient, Streams
 from boxwright.protocol.messages import Prepare
@@ -27,6 +28,7 @@ class Vm:
         self.jail = jail
         self.guest = GuestClient(self.connect)
         self._vmm = vmm
+        self._baseline = Baseline()
         jail.hang_up = self.guest.abort
 
     @property
@@ -55,7 +57,7 @@ class Vm:
 
     async def capture(self, memory_size: int, folder: Path, *, whole: bool = False) -> memory.Captured:
         """Put all of a held VM but its disk into `folder`. `whole` is slower, and lets copies share every page."""
-        captured = await in_thread(memory.capture, self.jail, memory_size, folder, whole=whole)
+        captured = await in_thread(memory.capture, self.jail, memory_size, folder, self._baseline, whole=whole)
         async with asyncio.timeout(_FLUSH_SECONDS):
             await self._vmm.save(self.jail, folder, captured.written if captured.is_patch else [])
         for name in (IMAGE, SYSTEM):  # The guest has these mapped, so no other build of them would do.

@@ -10,12 +10,14 @@ import os
 import re
 import struct
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from boxwright.linux.libc import libc
 from boxwright.node.disks import Extent, copy_data, require_room
 from boxwright.node.vmm.base import MEMORY, PATCH, VmmError
+from boxwright.node.vmm.baseline import Baseline
 from boxwright.node.vmm.confinement import FILES
 from boxwright.node.vmm.jail import Jail
 
@@ -27,6 +29,7 @@ _PIECE = 1 << 20
 _ZEROS = bytes(_PIECE)
 _PRESENT, _SWAPPED, _OF_A_FILE = 0x80, 0x40, 0x20  # In the top byte of a page's entry in `pagemap`.
 _IS_WRITTEN = bytes(bool(flags & (_PRESENT | _SWAPPED)) and not flags & _OF_A_FILE for flags in range(256))
+_IS_SOFT_DIRTY = bytes(flags >> 7 for flags in range(256))  # By the byte below that.
 _VECTOR = struct.Struct("PN")
 _SCAN_SIZE = 1 << 30
 
@@ -41,6 +44,7 @@ class Captured(NamedTuple):
     folder: Path
     written: list[Extent]
     is_patch: bool
+    baseline: Baseline | None = None  # That the whole file is to become.
 
     def complete(self) -> list[Extent]:
         """Do what need not hold the VM up. Returns the patch, which is empty if the memory file is whole."""
@@ -52,29 +56,35 @@ class Captured(NamedTuple):
                 copy_data(base.fileno(), whole.fileno(), position, offset)
                 position = offset + length
         (self.folder / _BASE).unlink()
+        if self.baseline:
+            self.baseline.complete(self.folder / MEMORY)
         return []
 
 
-def capture(jail: Jail, size: int, folder: Path, *, whole: bool = False) -> Captured:
-    """Take what a paused clone has written: as a PATCH to the MEMORY that it maps, or as the start of a new MEMORY."""
+def capture(jail: Jail, size: int, folder: Path, baseline: Baseline, *, whole: bool = False) -> Captured:
+    """Take what a paused clone has written: as a PATCH to an earlier MEMORY, or as the start of a new one."""
     ram = _Ram(jail, size)
-    written = ram.written()
+    if not (has_baseline := baseline.link(folder / _BASE)):
+        jail.take(MEMORY, folder, _BASE)
+    written = ram.written(recently=has_baseline)
     require_room(folder, total := sum(length for _, length in written))
     if not whole and total <= LARGEST_PATCH:
         with (folder / PATCH).open("wb", buffering=_PIECE) as patch:
             patch.writelines(piece for _, piece in ram.read(written))
         if is_dense(folder / PATCH):
-            jail.take(MEMORY, folder)
+            (folder / _BASE).rename(folder / MEMORY)
             return Captured(folder, written, is_patch=True)
         (folder / PATCH).unlink()
-    jail.take(MEMORY, folder, _BASE)
     with (folder / MEMORY).open("wb") as file:
         file.truncate(size)
         for offset, piece in ram.read(written):
             if not _ZEROS.startswith(piece):
                 file.seek(offset)
                 file.write(piece)
-    return Captured(folder, written, is_patch=False)
+    if not ram.written(recently=True):  # The kernel does not mark pages.
+        return Captured(folder, written, is_patch=False)
+    baseline.begin(jail)
+    return Captured(folder, written, is_patch=False, baseline=baseline)
 
 
 def apply_patch(jail: Jail, size: int, extents: Sequence[Extent]) -> None:
@@ -104,14 +114,16 @@ class _Ram:
             self._mappings = sorted(map(_parse_mapping, lines), key=lambda mapping: mapping.offset)
         if sum(mapping.length for mapping in self._mappings) != size:
             raise VmmError("the VMM does not map the guest's memory as expected")
+        self._size = size
 
-    def written(self) -> list[Extent]:
+    def written(self, *, recently: bool = False) -> list[Extent]:
+        """Since the VM started, or `recently`: since its baseline began."""
         extents, page = [], mmap.PAGESIZE
-        with open(self._jail.open_process_file("pagemap"), "rb", buffering=0) as pagemap:
-            for address, offset, length in self.locate([(0, sum(each.length for each in self._mappings))], _SCAN_SIZE):
-                entries = _read_exactly(pagemap.fileno(), length // page * 8, address // page * 8)
-                for run in re.finditer(b"\1\1*", entries[7::8].translate(_IS_WRITTEN)):
-                    extents.append((offset + run.start() * page, (run.end() - run.start()) * page))
+        for offset, is_written, is_soft_dirty in self._flags:
+            marks = is_written
+            if recently:
+                marks = (int.from_bytes(is_written) & int.from_bytes(is_soft_dirty)).to_bytes(len(marks))
+            extents += [(offset + run.start() * page, len(run[0]) * page) for run in re.finditer(b"\1\1*", marks)]
         return extents
 
     def read(self, extents: Sequence[Extent]) -> Iterator[tuple[int, memoryview]]:
@@ -132,6 +144,16 @@ class _Ram:
                 end = min(offset + length, mapping.offset + mapping.length)
                 for start in range(max(offset, mapping.offset), end, longest):
                     yield _Mapping(mapping.address + start - mapping.offset, start, min(longest, end - start))
+
+    @cached_property
+    def _flags(self) -> list[tuple[int, bytes, bytes]]:
+        """From an offset on, a byte for each page: whether it is written, and whether it is soft-dirty."""
+        flags, page = [], mmap.PAGESIZE
+        with open(self._jail.open_process_file("pagemap"), "rb", buffering=0) as pagemap:
+            for address, offset, length in self.locate([(0, self._size)], _SCAN_SIZE):
+                entries = _read_exactly(pagemap.fileno(), length // page * 8, address // page * 8)
+                flags.append((offset, entries[7::8].translate(_IS_WRITTEN), entries[6::8].translate(_IS_SOFT_DIRTY)))
+        return flags
 
 
 def _parse_mapping(fields: list[bytes]) -> _Mapping:
