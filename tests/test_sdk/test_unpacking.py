@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from boxwright.sdk.errors import GuestFaultError
-from boxwright.sdk.unpacking import save_tree
+from boxwright.sdk.unpacking import save_private, save_tree
 from tests.support.images import char_device, directory, fifo, file, hard_link, symlink
 
 
@@ -77,6 +77,22 @@ def test_no_special_files_and_no_special_bits(unpack, outside, tmp_path):
     found = (tmp_path / "out/tool").stat()
     assert (found.st_mode & 0o7000, found.st_uid) == (0, os.getuid())
     assert (tmp_path / "out/shut").stat().st_mode & 0o700 == 0o700
+
+
+def test_a_local_pipe_or_link_is_not_replaced_and_a_private_file_stays_private(unpack, tmp_path):
+    unpack(archive(file("key", mode=0o600), symlink("link", "key")))
+    unpack(archive(file("key", mode=0o755)))
+    assert (tmp_path / "out/key").stat().st_mode & 0o777 == 0o700
+    os.mkfifo(pipe := tmp_path / "out/pipe")
+    for call in (
+        lambda: unpack(archive(file("pipe"))),
+        lambda: unpack(archive(symlink("pipe", "key"))),
+        lambda: save_private([b"x"], pipe),
+        lambda: save_private([b"x"], tmp_path / "out/link"),
+    ):
+        with pytest.raises(FileExistsError):
+            call()
+    assert (pipe.is_fifo(), (tmp_path / "out/link").is_symlink()) == (True, True)
 
 
 @pytest.mark.parametrize("length", [0, 100, 600, 2048, 2560])

@@ -105,7 +105,7 @@ def test_readers_share_a_disk_whose_writer_died_and_cannot_write_it(cluster, nam
         client.boxes.create(snapshot_ref=saved.name)
 
 
-def test_a_deleted_volume_gets_its_data_back_unless_it_was_purged(cluster, namespace, client):
+def test_a_deleted_volume_gets_its_data_back_unless_it_was_purged(cluster, namespace, client, tmp_path):
     def folder(volume):
         return cluster.state_dir(NODE) / "volumes" / volume.refresh().details.data_id
 
@@ -116,6 +116,8 @@ def test_a_deleted_volume_gets_its_data_back_unless_it_was_purged(cluster, names
     again = client.volumes.create("kept", disk="64Mi")
     assert again.info.details.node_name == NODE
     assert again.files.read_text("/notes/a.txt") == "written with no box"
+    again.files.download("/", tmp_path)
+    assert (tmp_path / "notes/a.txt").read_text() == "written with no box"
     data = folder(again)
     again.delete(purge=True)
     assert not data.exists()

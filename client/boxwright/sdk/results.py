@@ -118,7 +118,7 @@ class Copied:
     files: int = 0
     size: int = 0
     skipped: list[str] = field(default_factory=list)
-    """The first thousand entries left out: devices, pipes, sockets, and a box's links that lead out of the tree."""
+    """The first thousand entries left out: local devices, pipes and sockets, and a box's links that lead outside."""
 
     def skip(self, name: str) -> None:
         if len(self.skipped) < _SKIPPED_LIMIT:

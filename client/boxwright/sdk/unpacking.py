@@ -6,9 +6,10 @@ Every write goes through a descriptor of its folder and follows no link, so it l
 import errno
 import os
 import secrets
+import stat
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from boxwright.api.files import FileInfo
@@ -19,13 +20,13 @@ _DEEPEST = 256
 
 
 def save_file(chunks: Iterable[bytes], path: Path, *, like: FileInfo, overwrite: bool) -> Copied:
-    with _opened(path.parent) as folder:
+    with _folder_of(path) as folder:
         return Copied(1, _write(folder, path.name, chunks, like.mode, like.modified, overwrite))
 
 
 def save_private(chunks: Iterable[bytes], path: Path) -> int:
     """Returns its size."""
-    with _opened(path.parent) as folder:
+    with _folder_of(path) as folder:
         return _write(folder, path.name, chunks, 0o600, time.time(), overwrite=True)
 
 
@@ -75,7 +76,9 @@ def _stays_inside(target: str, depth: int) -> bool:
 
 
 def _write(folder: int, name: str, chunks: Iterable[bytes], mode: int, modified: float, overwrite: bool) -> int:
-    with _staged(folder, name, overwrite) as temporary:
+    if stat.S_ISREG(old := _mode_to_replace(folder, name, overwrite)):
+        mode &= old | 0o700  # What was private stays so.
+    with _staged(folder, name) as temporary:
         descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode & 0o777, dir_fd=folder)
         with open(descriptor, "wb") as file:
             size = sum(map(file.write, chunks))
@@ -86,17 +89,27 @@ def _write(folder: int, name: str, chunks: Iterable[bytes], mode: int, modified:
 
 
 def _link(folder: int, name: str, target: str, overwrite: bool) -> None:
-    with _staged(folder, name, overwrite) as temporary:
+    _mode_to_replace(folder, name, overwrite)
+    with _staged(folder, name) as temporary:
         os.symlink(target, temporary, dir_fd=folder)
 
 
-@contextmanager
-def _staged(folder: int, name: str, overwrite: bool) -> Iterator[str]:
-    """A temporary name, which becomes `name` only if all goes well."""
+def _mode_to_replace(folder: int, name: str, overwrite: bool) -> int:
+    """Of what has that name, or 0. Raises if it must stay."""
+    try:
+        mode = os.lstat(name, dir_fd=folder).st_mode
+    except FileNotFoundError:
+        return 0
     if not overwrite:
-        with suppress(FileNotFoundError):
-            os.lstat(name, dir_fd=folder)
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
+    if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode) or stat.S_ISDIR(mode)):
+        raise FileExistsError(errno.EEXIST, "A download replaces no device, pipe or socket", name)
+    return mode
+
+
+@contextmanager
+def _staged(folder: int, name: str) -> Iterator[str]:
+    """A temporary name, which becomes `name` only if all goes well."""
     temporary = f".boxwright-{secrets.token_hex(8)}"
     try:
         yield temporary
@@ -105,6 +118,12 @@ def _staged(folder: int, name: str, overwrite: bool) -> Iterator[str]:
         with suppress(FileNotFoundError):
             os.unlink(temporary, dir_fd=folder)
         raise
+
+
+def _folder_of(file: Path) -> AbstractContextManager[int]:
+    if file.is_symlink():  # Such as /dev/stdout.
+        raise FileExistsError(errno.EEXIST, "A download of one file neither follows nor replaces a link", str(file))
+    return _opened(file.parent)
 
 
 @contextmanager

@@ -27,7 +27,7 @@ _TAR_TYPES = {stat.S_IFREG: tarfile.REGTYPE, stat.S_IFDIR: tarfile.DIRTYPE, stat
 
 def pack(workload: Workload, request: PackTree, connection: Connection) -> Done:
     """Sockets, pipes and devices are left out."""
-    top = os.path.normpath(workload.path(request.path))
+    top = "/" + os.path.normpath(workload.path(request.path)).lstrip("/")  # Alone, normpath keeps two slashes.
     found = os.stat(top, follow_symlinks=request.follow_links or request.path.endswith(("/", "/.")))
     is_folder = stat.S_ISDIR(found.st_mode)
     with_top = (request.include_parent and top != "/") or not is_folder
