@@ -11,6 +11,7 @@ from boxwright.sdk.specs import selector_from, spec_from
     [
         ({"ttl": "10m", "on_expiry": "Delete"}, {"lifecycle": {"ttl": "10m", "onExpiry": "Delete"}}),
         ({"ttl": timedelta(minutes=90)}, {"lifecycle": {"ttl": "1h30m"}}),
+        ({"ttl": 1.5, "idleTimeout": None}, {"lifecycle": {"ttl": "1s500ms", "idleTimeout": None}}),
         ({"cpus": 2, "resources": {"memory": "1Gi"}}, {"resources": {"memory": "1Gi", "cpus": 2}}),
         ({"security": {"no_new_privileges": True}}, {"security": {"noNewPrivileges": True}}),
         ({"security": {"noNewPrivileges": True}}, {"security": {"noNewPrivileges": True}}),

@@ -22,14 +22,15 @@ from boxwright.sdk.errors import InvalidArgumentError
 _GROUPS = ("lifecycle", "resources")
 # These lists may be given as a mapping from the first key to the second.
 _PAIRS = {"env": ("name", "value"), "files": ("path", "content"), "warm": ("size", "count")}
+_DURATIONS = {"ttl", "timeout", "idle_timeout", "remove_after", "refresh_interval"}
 
 
 def spec_from(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Names may be in snake case, at any depth. Unknown ones are passed on, for the cluster to judge."""
     fields = dict(keywords)
     for group in _GROUPS:
-        model = _model_of(BoxSpec, group)
-        if members := {name: fields.pop(name) for name in keywords if model and name in model.model_fields}:
+        known = model.model_fields if (model := _model_of(BoxSpec, group)) else {}
+        if members := {name: fields.pop(name) for name in keywords if to_snake(name) in known}:
             fields[group] = {**(fields.get(group) or {}), **members}
     if isinstance(volumes := fields.get("volumes"), Mapping):
         fields["volumes"] = [_mount(path, volume) for path, volume in volumes.items()]
@@ -91,6 +92,8 @@ def _object(fields: Mapping[str, Any], model: type[BaseModel]) -> dict[str, Any]
 def _value(name: str, value: Any, model: type[BaseModel] | None) -> Any:
     if isinstance(value, timedelta):
         return format_duration(value.total_seconds())
+    if isinstance(value, float) and to_snake(name) in _DURATIONS:  # The cluster takes only whole seconds as a number.
+        return format_duration(value)
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json", exclude_none=True)
     if isinstance(value, str) and name == "command":
