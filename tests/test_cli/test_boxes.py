@@ -41,6 +41,13 @@ def test_a_local_script(cli, client, tmp_path):
     eventually(lambda: not client.boxes.list("boxwright.dev/run"))
 
 
+def test_a_script_whose_output_is_cut_fails(cli, tmp_path):
+    (tmp_path / "loud.sh").write_text("head -c 9M /dev/zero")
+    assert (
+        b"output was dropped" in cli("script", "-m", "256Mi", "--timeout", "10m", tmp_path / "loud.sh", code=125).stderr
+    )
+
+
 def test_a_bad_option_makes_no_box(cli):
     assert "memory" in cli.complaint("create", "--name", "bad", "--memory", "lots")
     assert "NAME=VALUE" in cli.complaint("create", "--name", "bad", "--label", "x", code=2)

@@ -49,7 +49,7 @@ def code(
             for piece in cell:
                 stream = sys.stderr if getattr(piece, "stream", None) == "stderr" else sys.stdout
                 print(piece, end="", file=stream, flush=True)
-        except (KeyboardInterrupt, BrokenPipeError):
+        except (KeyboardInterrupt, SystemExit, BrokenPipeError):
             cell.interrupt()
             raise
         if (result := cell.wait()).error:

@@ -78,7 +78,7 @@ def execute(
         limits: dict[str, Any] = streams.limits | {"tty": streams.tty}
         result = client.boxes.ref(box).exec(command, env=variables(env), user=user, cwd=workdir, **limits)
         print_json({name: getattr(result, name) for name in _RESULT_FIELDS})
-        raise typer.Exit(terminal.TIMED_OUT if result.timed_out else result.exit_code)
+        raise typer.Exit(terminal.exit_code(result.exit_code, timed_out=result.timed_out, complete=not result.lost))
     execution = streams.start(client.boxes.ref(box), command, variables(env), user=user, cwd=workdir)
     if not detach:
         raise typer.Exit(streams.join(execution))
@@ -161,4 +161,4 @@ def script(
             warn("the rest of the output was dropped")
         if result.timed_out:
             warn("the program timed out")
-    raise typer.Exit(terminal.TIMED_OUT if result.timed_out else result.exit_code)
+    raise typer.Exit(terminal.exit_code(result.exit_code, timed_out=result.timed_out, complete=not result.truncated))

@@ -69,8 +69,11 @@ def join(execution: "Execution", *, interactive: bool, has_terminal: bool, owned
     if result.timed_out:
         waiting = f" waiting for input at {result.prompt.text!r}" if result.prompt else ""
         warn("the command was stuck" if result.stuck else f"the command timed out{waiting}")
-        return TIMED_OUT
-    return result.exit_code or (0 if complete else FAILED)
+    return exit_code(result.exit_code, timed_out=result.timed_out, complete=complete)
+
+
+def exit_code(own: int, *, timed_out: bool, complete: bool) -> int:
+    return TIMED_OUT if timed_out else own or (0 if complete else FAILED)
 
 
 def _forward_input(execution: "Execution", failures: list[BoxwrightError], owned: bool) -> None:
