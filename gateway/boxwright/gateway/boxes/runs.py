@@ -81,7 +81,7 @@ def _spec(run: Run, files: dict[str, str], language: str | None, lifetime: float
         "files": [{"path": path, "content": content} for path, content in files.items()],
         "lifecycle": {"ttl": round(lifetime), "onExpiry": "Delete"},  # In case this gateway dies first.
     }
-    if language in ("javascript", "typescript") and not spec.keys() & {"image", "imageRef"}:
+    if language in ("javascript", "typescript") and not spec.keys() & {"image", "imageRef", "snapshotRef", "forkRef"}:
         spec["image"] = _NODE_IMAGE
     if run.read_only:
         security = spec.get("security") or {}
