@@ -25,7 +25,7 @@ def _large_file(folder: Path) -> None:
 
 
 def _many_files(folder: Path) -> None:
-    for number in range(10_000):
+    for number in range(100_000):
         (parent := folder / "tree" / str(number // 100)).mkdir(parents=True, exist_ok=True)
         (parent / str(number)).write_bytes(os.urandom(1000))
 
@@ -34,7 +34,7 @@ def _many_files(folder: Path) -> None:
 CASES: dict[str, tuple[Callable[[Path], None], int]] = {
     "1 KB": (_small_file, 10),
     "1 GB": (_large_file, 1),
-    "10,000 files of 1 KB": (_many_files, 1),
+    "100,000 files of 1 KB": (_many_files, 1),
 }
 
 

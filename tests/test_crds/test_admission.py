@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from boxwright.crds.box import Box, BoxSpec
 from boxwright.crds.units import GIB, MIB
+from tests.support.examples import EXAMPLES
 
 
 @pytest.fixture(scope="module")
@@ -207,3 +208,8 @@ def test_kubectl_lists_boxes_in_the_category(control_plane, namespace):
     header, row = control_plane.kubectl("get", "boxwright", "-n", namespace).stdout.splitlines()
     assert header.split() == ["NAME", "READY", "PHASE", "REASON", "NODE", "AGE"]
     assert "Pending" in row
+
+
+@pytest.mark.parametrize("example", ["box", "volume", "webhook"])
+def test_the_examples_are_accepted(control_plane, example):
+    control_plane.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", str(EXAMPLES / f"{example}.yaml"))
