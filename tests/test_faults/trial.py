@@ -113,9 +113,15 @@ class Trial:
         if self._may_die != 1:
             raise RuntimeError(f"{name} died, and nobody killed it: {status}")
         self._may_die += 1
-        if name in self.promises.boxes:
-            self.promises.boxes[name].memory = None
+        self._forget_memory_of(name)
         self._rig.patch("boxes", name, {"spec": {"restartToken": str(time.time_ns())}})
+
+    def _forget_memory_of(self, name):
+        """And of a fork that has yet to be taken from it."""
+        for each, box in self._rig.all("boxes").items():
+            is_due = ("boxes", each) in self.promises.doubted and box["spec"].get("forkRef", {}).get("name") == name
+            if each in self.promises.boxes and (each == name or is_due):
+                self.promises.boxes[each].memory = None
 
     def _wait_for_gateway(self):
         """Its view may be behind the API server's."""

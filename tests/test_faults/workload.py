@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+from boxwright.sdk.errors import BoxwrightError
 from tests.support.boxes import sh
 from tests.test_faults.promises import Contents
 
@@ -36,6 +37,8 @@ class User:
     def step(self):
         name = self._chance.choice(self._own("boxes") or [None])
         box = self._client.boxes.get(name) if name else None
+        if box and box.info.status == "failed":  # A start would hide its death from the checks.
+            raise BoxwrightError(f"{name} has died", operation="step", code="box_failed")
         steps, weights = zip(*self._steps(box).items(), strict=True)
         (step,) = self._chance.choices(steps, weights)
         step(box)
@@ -75,7 +78,8 @@ class User:
     def snapshot(self, box):
         memory = self._chance.random() < 0.7
         with self._creating("snapshots", self._promises.boxes[box.name].copy(memory=memory)) as name:
-            box.snapshot(name, memory=memory)
+            if box.snapshot(name, memory=memory).memory != memory:  # Only the checks know if the box may have died.
+                raise BoxwrightError(f"{name} has no memory", operation="step", code="box_failed")
 
     def pause(self, box):
         self._mark_memory(box)
