@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 import yaml
 
+from boxwright.kube import Cluster
 from boxwright.local.components import python_module
 from boxwright.local.ports import is_listening
 from tests.support.waiting import eventually
@@ -23,6 +24,12 @@ def api(cluster):
 def box(api):
     """The path of a shared box, whose main process has written five lines."""
     return api.create(name="shared", spec={"command": ["sh", "-c", "seq 5; exec sleep infinity"]})
+
+
+@pytest.fixture
+async def kube(cluster):
+    async with await Cluster.connect(cluster.kubeconfig) as connected:
+        yield connected
 
 
 @pytest.fixture

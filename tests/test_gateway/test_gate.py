@@ -13,15 +13,9 @@ from boxwright.gateway.access.authorization import Authorizer, Right
 from boxwright.gateway.access.gate import Gate
 from boxwright.gateway.access.recent import Recent
 from boxwright.gateway.boxes.events import parse_selector
-from boxwright.kube import Cluster, UnreachableError
+from boxwright.kube import UnreachableError
 from tests.support.waiting import eventually_async
 from tests.test_gateway.test_access import whoami
-
-
-@pytest.fixture
-async def kube(cluster):
-    async with await Cluster.connect(cluster.kubeconfig) as connected:
-        yield connected
 
 
 @pytest.fixture

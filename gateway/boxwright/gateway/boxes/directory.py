@@ -23,6 +23,7 @@ class Directory:
         self.synced = asyncio.Event()
         self._cluster = cluster
         self._events_heard = 0
+        self._newest_version = 0
         self._boxes: dict[str, dict[str, Box]] = defaultdict(dict)  # By namespace, then name.
         self._by_id: dict[str, Box] = {}
         self._foretold: dict[str, BoxStatus] = {}  # By uid.
@@ -98,23 +99,34 @@ class Directory:
                 newest = after and self.as_foretold(after)
                 news.set()
 
+        async def look() -> None:
+            found = await self._cluster.get(Box, box.name, box.namespace)
+            hear(None, found if found and found.uid == box.uid else None)
+
         if (seen := self.seen(box.namespace, box.name)) and seen.uid == box.uid:
             hear(None, seen)
         loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         with self.listening(hear, to=box.uid):
+            if self._has_passed(box):
+                await look()
             while newest and not until(newest) and (remaining := deadline - loop.time()) > 0:
                 news.clear()
                 heard = self._events_heard
                 if await wait_for_event(news, min(remaining, _DOUBT_SECONDS)):
                     continue
-                if heard == self._events_heard or remaining <= _DOUBT_SECONDS:
-                    found = await self._cluster.get(Box, box.name, box.namespace)
-                    hear(None, found if found and found.uid == box.uid else None)
+                if heard == self._events_heard or remaining <= _DOUBT_SECONDS or self._has_passed(box):
+                    await look()
         return newest
+
+    def _has_passed(self, box: Box) -> bool:
+        """Whether the watch is beyond this version and lacks the box, whose end it has then told already."""
+        seen = self._boxes.get(box.namespace, {}).get(box.name)
+        return _version(box) <= self._newest_version and not (seen and seen.uid == box.uid)
 
     def _note(self, box: Box, *, exists: bool) -> None:
         self._events_heard += 1
+        self._newest_version = max(self._newest_version, _version(box))
         neighbours = self._boxes[box.namespace]
         before = neighbours.pop(box.name, None)
         self._by_id.pop(box.status.id or "", None)
