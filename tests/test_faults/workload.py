@@ -116,9 +116,7 @@ class User:
     def exec_by_spec(self, box):
         """The checks take its result from the status."""
         token = next(self._names)
-        box.update(
-            execs=[*(sh(each.name, counted(each.name)) for each in box.info.spec.execs), sh(token, counted(token))]
-        )
+        box.update(execs=[*box.info.spec.execs, sh(token, counted(token))])
 
     def write(self, box):
         self._write(box.files, "/files", self._promises.boxes[box.name])

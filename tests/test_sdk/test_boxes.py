@@ -49,6 +49,15 @@ def test_listing_changing_and_watching(client):
     assert next(event for event in events if event.type == "deleted").box.name == boxes[0].name
 
 
+def test_an_exec_is_appended_to_those_that_the_box_shows(client):
+    first = {"name": "first", "command": ["true"], "timeout": "90s"}
+    with client.boxes.create(state="Stopped", execs=[first]) as box:
+        info = box.update(execs=[*box.info.spec.execs, {"name": "second", "command": ["true"]}])
+        assert [each.name for each in info.spec.execs] == ["first", "second"]
+        with pytest.raises(errors.InvalidArgumentError, match="cannot be changed"):
+            box.update(execs=[first | {"timeout": "91s"}, info.spec.execs[1]])
+
+
 def test_one_key_gives_one_box(client):
     with client.boxes.create(idempotency_key="job 7 é", state="Stopped") as box:
         assert client.boxes.create(idempotency_key="job 7 é", state="Stopped").info.uid == box.info.uid

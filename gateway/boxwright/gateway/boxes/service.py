@@ -18,6 +18,7 @@ from boxwright.gateway.access.authorization import Right, may_exec, may_restore
 from boxwright.gateway.access.gate import Caller
 from boxwright.gateway.access.writer import Writer
 from boxwright.gateway.boxes.directory import Directory
+from boxwright.gateway.boxes.earlier_execs import with_execs_as_stored
 from boxwright.gateway.boxes.guests import Guest, Guests
 from boxwright.gateway.boxes.own_secrets import InlineValues, discard_secrets, may_create_secrets
 from boxwright.gateway.boxes.states import (
@@ -181,7 +182,7 @@ class Boxes:
             may_restore=await _require_snapshots(caller, box.namespace, spec),
         )
         await require_readable(caller, box.namespace, spec)
-        inline = InlineValues(spec)
+        inline = InlineValues(await with_execs_as_stored(self._cluster, box, spec))
         changes = {"metadata": metadata or {}, "spec": inline.spec_for(box.name)}
         if inline:
             await caller.require(may_create_secrets(box.namespace))
