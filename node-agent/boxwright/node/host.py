@@ -19,9 +19,9 @@ from boxwright.node.kit import SYSTEM_DISK
 from boxwright.node.run import Run, boot_id
 from boxwright.node.saves import Save
 from boxwright.node.stems import Stems
-from boxwright.node.templates import ANY_IMAGE_SIZE, Template, Templates
+from boxwright.node.templates import Template, Templates, machine_for
 from boxwright.node.vm import Vm
-from boxwright.node.vmm.base import DISK, IMAGE, Machine, Vmm, VolumeDisk
+from boxwright.node.vmm.base import DISK, IMAGE, Vmm, VolumeDisk
 from boxwright.node.vmm.choice import Choice, Name
 from boxwright.node.vmm.cloud_hypervisor import CloudHypervisor
 from boxwright.node.vmm.jail import Jails
@@ -68,8 +68,7 @@ class Host:
         memory = save.manifest.memory
         assert memory
         shape = memory.run.spec.shape
-        image_size = ANY_IMAGE_SIZE if memory.run.is_from_stem else (save.folder / IMAGE).stat().st_size
-        machine = Machine(shape.cpus, shape.memory, image_size, volumes)
+        machine = machine_for(shape, save.folder / IMAGE, volumes, is_stem=memory.run.is_from_stem)
         async with self._start_slots:
             with self.pool.busy():
                 vm = Vm(self._monitor, await self.pool.take())

@@ -22,7 +22,7 @@ from boxwright.node.vmm.pool import JailPool
 from boxwright.protocol.client import GuestClient
 from boxwright.protocol.messages import MountDisk, Ping, Rehearse
 
-ANY_IMAGE_SIZE = 1 << 40
+_ANY_IMAGE_SIZE = 1 << 40
 
 _BOOT_SECONDS = 600
 _RESTORE_SECONDS = 120
@@ -47,8 +47,11 @@ class Template:
 
     @property
     def machine(self) -> Machine:
-        image_size = ANY_IMAGE_SIZE if self.is_stem else self.image.disk.stat().st_size
-        return Machine(self.shape.cpus, self.shape.memory, image_size, self.volumes)
+        return machine_for(self.shape, self.image.disk, self.volumes, is_stem=self.is_stem)
+
+
+def machine_for(shape: Shape, image: Path, volumes: Sequence[VolumeDisk], *, is_stem: bool) -> Machine:
+    return Machine(shape.cpus, shape.memory, _ANY_IMAGE_SIZE if is_stem else image.stat().st_size, volumes)
 
 
 class Templates:
@@ -121,7 +124,7 @@ class Templates:
             replace(like, file=_hole(draft / name, like.size)) for name, like in template.machine.volume_disks.items()
         ]
         template = replace(template, volumes=blanks)
-        image = _hole(draft / IMAGE, ANY_IMAGE_SIZE) if template.is_stem else template.image.disk
+        image = _hole(draft / IMAGE, _ANY_IMAGE_SIZE) if template.is_stem else template.image.disk
 
         vm = Vm(self._vmm, await self._pool.take())
         try:
