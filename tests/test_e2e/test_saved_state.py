@@ -95,6 +95,10 @@ def test_damaged_state_says_so_and_the_disk_still_starts(create, cluster, namesp
     box.edit(reset=None)
     assert box.output(LOOK) == "later\nkept"
     box.edit(reset={"token": "2", "snapshotRef": {"name": "foreign"}})
-    assert "on the CPU riscv64" in condition(box.wait(reason="MemoryNotRestorable"))["message"]
-    box.edit(restartToken="1")
+    assert "on the CPU riscv64" in condition(box.wait(reason="ResetFailed"))["message"]
+    box.edit(reset=None)
+    assert box.output(LOOK) == "later\nkept"
+    box.edit(reset={"token": "3", "snapshotRef": {"name": "foreign"}}, state="Stopped")
+    box.wait(reason="Stopped")
+    box.edit(state="Running")
     assert box.output(LOOK) == copy.output(LOOK) == "written\nfresh"

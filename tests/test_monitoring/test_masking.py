@@ -42,8 +42,9 @@ def test_a_credential_that_ends_an_argument_is_masked_whole(before, value):
     assert masked(["run", *earlier, start + value, "next"], []) == ["run", *earlier, f"{start}***", "next"]
 
 
-def test_a_script_that_begins_with_a_variable_is_still_shown():
-    assert masked(["bash", "-lc", "A=b make"], []) == ["bash", "-lc", "A=*** make"]
+@pytest.mark.parametrize("options", [["-c"], ["-euxc"], ["-ce"], ["-c", "--"]], ids="".join)
+def test_a_script_that_begins_with_a_variable_is_still_shown(options):
+    assert masked(["bash", *options, "A=b make"], []) == ["bash", *options, "A=*** make"]
 
 
 def test_arguments_stay_apart():

@@ -75,6 +75,7 @@ def test_a_rollback_goes_back_in_place_and_one_that_fails_changes_nothing(cluste
     box.update(security={"no_new_privileges": True})
     with pytest.raises(errors.BoxFailedError, match="saved with other security settings"):
         box.rollback("saved")
+    box.update(security={"no_new_privileges": False})
     assert (marks(box), box.refresh().spec.reset) == (["kept", "kept"], None)
 
     rules = [{"apiGroups": ["boxwright.dev"], "resources": ["boxes", "boxes/exec", "snapshots"], "verbs": ["*"]}]

@@ -12,7 +12,6 @@ LONGEST_TEXT = 2048  # of a command or a path, so that no request can flood the 
 _SHORTEST_VALUE = 4  # Hiding each "1" or "on" would hide the command.
 _WORD = r"""('[^'\0]*'?|"[^"\0]*"?|[^\s\0'";&|]+)"""
 _CREDENTIAL = r"(?i:pass(?:word|wd|phrase)?|secret|token|key|credentials?)"
-_ARGUMENT = r"(?<!-c)(?<!-[a-z]c)\0"  # The start of one that is no shell's script, and so has no syntax in its value.
 _FORMS = (  # Searched one by one, since they overlap, as in `X-Token: Bearer value`.
     rf"\b[A-Z_][A-Z0-9_]{{0,63}}={_WORD}",  # NAME=value
     rf"{_CREDENTIAL}[\"']?\]? ?(?:=(?!=)|:) *{_WORD}",  # api_key=value, X-Api-Key: value, env["KEY"] = value
@@ -21,10 +20,13 @@ _FORMS = (  # Searched one by one, since they overlap, as in `X-Token: Bearer va
     r"://[^\s\0/:@]{0,128}:([^\s\0/@]+)@",  # https://user:password@host
     r"https?://([^\s\0/:@]+)@",  # https://token@host
     r"(?:-u|--user)[ \0=][\"']?[^\s\0:]{0,128}:([^\s\0'\"]+)",  # curl -u user:password
-    rf"{_ARGUMENT}(?:[A-Z_][A-Z0-9_]{{0,63}}=|[\w-]{{0,32}}{_CREDENTIAL}(?:=(?!=)|: *))([^\0]+)",
+)
+_ARGUMENT_FORMS = (  # An argument that is no shell's script has no syntax, so its value runs to its end.
+    rf"\0(?:[A-Z_][A-Z0-9_]{{0,63}}=|[\w-]{{0,32}}{_CREDENTIAL}(?:=(?!=)|: *))([^\0]+)",
     rf"\0(?:--[\w-]{{0,32}}{_CREDENTIAL}\0|(?:-u|--user)\0[^\s\0:]{{0,128}}:)([^\0]+)",
 )
-_HIDDEN_AFTER = [re.compile(form) for form in _FORMS]
+_HIDDEN_AFTER = [re.compile(form) for form in (*_FORMS, *_ARGUMENT_FORMS)]
+_BEFORE_A_SCRIPT = re.compile(r"\0-[a-z]{0,8}c[a-z]{0,8}(?:\0--)?(?=\0)")
 
 log = logging.getLogger("boxwright.audit")
 
@@ -56,7 +58,8 @@ def masked(argv: Sequence[str], values: Iterable[str]) -> list[str]:
     """The start of a command, without these values of its environment or what looks like a credential."""
     text = "\0".join(argv)
     shown = text[:LONGEST_TEXT]
-    spans = [match.span(1) for form in _HIDDEN_AFTER for match in form.finditer(shown)]
+    scripts = {match.end() for match in _BEFORE_A_SCRIPT.finditer(shown)}
+    spans = [match.span(1) for form in _HIDDEN_AFTER for match in form.finditer(shown) if match.start() not in scripts]
     for value in set(values):
         end = 0
         # A value that the cut goes through is found too.

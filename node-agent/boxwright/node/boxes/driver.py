@@ -225,8 +225,8 @@ class Driver:
         async with self._folder.draft() as draft:
             # First, so that the disk is still there if this fails.
             if source := await self._starter.source_of(box):
-                source = await self._starter.stage(box, source, draft)
                 await self._waker.require_restorable(box, source)
+                source = await self._starter.stage(box, source, draft)
             await self._services.images.ensure(box.status.image, partial(self._services.broker.source, box))
             await self._attempt.withdraw()  # Or a move would bring back what is discarded here.
             record.disk_size, record.halt, record.lifetime_start, record.was_reset = 0, None, None, True

@@ -27,7 +27,8 @@ def apply_ttl(spec: BoxSpec, record: Record) -> None:
             record.halt = None
         record.lifetime_start = now() if record.run or record.pause or record.halt else None
     if not record.has_expired and (expiry := record.expiry(spec)) and expiry <= now():
-        record.halt = Halt(reason="Expired", message="its ttl has run out", restart_token=spec.restart_token)
+        message = f"{record.halt.message}, and its ttl has run out" if record.halt else "its ttl has run out"
+        record.halt = Halt(reason="Expired", message=message, restart_token=spec.restart_token)
 
 
 def goal(spec: BoxSpec, record: Record) -> Goal:

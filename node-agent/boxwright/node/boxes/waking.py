@@ -58,14 +58,16 @@ class Waker:
         record.lifetime_start, self._waking = record.lifetime_start or now(), None
         return vm
 
-    async def require_restorable(self, box: Box, copy: Save) -> None:
-        """Before a box gives up what it has for the copy."""
-        if copy.manifest.memory:
+    async def require_restorable(self, box: Box, source: Save) -> None:
+        """Before a box gives up what it has for a copy of the source. A stopped one needs only the disk."""
+        if source.manifest.memory and box.spec.state != "Stopped":
             try:
-                self._require_fit(box, copy.manifest.memory, is_copy=True)
-                await in_thread(copy.verify, copy.checksums.keys() - {DISK})
+                self._require_fit(box, source.manifest.memory, is_copy=True)
+                with source.in_use():
+                    await in_thread(source.verify, source.checksums.keys() - {DISK})
             except SaveError as error:
-                raise Problem("ResetFailed", f"the snapshot's memory cannot be restored: {error}") from None
+                way_out = "with state: Stopped, only its disk is restored"
+                raise Problem("ResetFailed", f"the snapshot's memory cannot be restored: {error}; {way_out}") from None
 
     async def abandon(self) -> None:
         """End the VM of a wake that was cancelled. An agent that only exits leaves it to the next one."""

@@ -106,7 +106,7 @@ def _options(jail: Jail, machine: Machine, booting: bool) -> list[tuple[str, ...
         ("-machine", f"{HOST.qemu_machine},memory-backend=ram,suppress-vmdesc=on"),
         ("-global", "migration.send-configuration=off"),  # A stream of devices alone has none, nor a description.
         ("-m", f"{machine.memory}B,maxmem={machine.memory + sum(mapped.values()) + (1 << 30)}B"),
-        ("-object", f"memory-backend-file,id=ram,size={machine.memory},mem-path={MEMORY},share={shared}"),
+        ("-object", f"memory-backend-file,id=ram,size={machine.memory},mem-path={MEMORY},share={shared},merge=off"),
         ("-chardev", "socket,id=monitor,fd=3,server=on,wait=off", "-mon", "monitor,mode=control"),
         ("-netdev", "tap,id=link,fd=4", "-device", f"virtio-net-pci,netdev=link,mac={addresses.GUEST_MAC},romfile="),
         ("-netdev", "tap,id=outside,fd=5", "-device", f"virtio-net-pci,netdev=outside,mac={link.GUEST_MAC},romfile="),
