@@ -1,6 +1,7 @@
 """Takes one box from how it is to how its spec asks it to be."""
 
 import contextlib
+import logging
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,8 @@ from boxwright.node.saves import Save
 from boxwright.node.vm import Vm
 from boxwright.node.vmm.base import VmmError
 from boxwright.node.volumes.refusals import refuse_to_copy
+
+logger = logging.getLogger(__name__)
 
 
 class Driver:
@@ -248,6 +251,7 @@ class Driver:
             return
         last_words = vm.jail.last_words() if vm else ""
         message = "the VM ended unexpectedly" + (f" ({last_words})" if last_words else "")
+        logger.warning("%s: %s", self.box.key, message)
         self._record.halt = Halt(reason="Died", message=message, restart_token=run.spec.restart_token)
         await self._end(vm, "the VM ended unexpectedly")
 
