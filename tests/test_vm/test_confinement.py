@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 from pathlib import Path
@@ -51,3 +52,15 @@ async def test_a_vmm_inherits_no_descriptor_that_is_not_meant_for_it(workshop):
         await jail.destroy()
         os.close(reading)
         os.close(writing)
+
+
+async def test_many_vmms_can_be_confined_at_once(workshop):
+    jails = [workshop.host.jails.create() for _ in range(24)]
+    try:
+        await asyncio.gather(
+            *(jail.spawn(Command(Path(shutil.which("busybox")).resolve(), ["true"])) for jail in jails)
+        )
+        await asyncio.gather(*(jail.ended.wait() for jail in jails))
+        assert len({jail.pid for jail in jails}) == len(jails)
+    finally:
+        await asyncio.gather(*(jail.destroy() for jail in jails))

@@ -54,7 +54,7 @@ def attach(tree: int, target: str | Path) -> None:
             place.mkdir(parents=True, exist_ok=True)
         elif not place.exists():
             place.parent.mkdir(parents=True, exist_ok=True)
-            place.touch()
+            os.mknod(place, 0o644)  # Another thread's child could inherit an open one, and keep the mount writable.
         syscall("move_mount", tree, b"", _AT_FDCWD, os.fsencode(place), _MOVE_FROM_DESCRIPTOR | _MOVE_FOLLOW_TARGET)
     finally:
         os.close(tree)
