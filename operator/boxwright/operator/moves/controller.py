@@ -15,7 +15,8 @@ from boxwright.operator.view import View
 
 class MoveController:
     def __init__(self, cluster: Cluster, view: View, settings: Settings, events: Events, placer: BoxReconciler) -> None:
-        lost, has_bucket = LostNodes(view, settings.operator.node_grace_seconds), settings.bucket.name is not None
+        lost = LostNodes(view, settings.operator.node_grace_seconds, settings.operator.lease_seconds)
+        has_bucket = settings.bucket.name is not None
         self._boxes = BoxMover(cluster, view, events, placer, lost, has_bucket=has_bucket)
         self._snapshots = SnapshotMover(cluster, view, lost)
         self._sweeper = Sweeper(cluster, view, Grants(cluster, settings)) if has_bucket else None
