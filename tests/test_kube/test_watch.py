@@ -1,7 +1,9 @@
-from contextlib import aclosing, asynccontextmanager
+import asyncio
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 from boxwright.crds.box import Box, BoxSpec, BoxStatus
 from boxwright.kube import Changed, Cluster, Deleted, Synced, watch
+from boxwright.kube.cluster import path_of
 from tests.test_kube.stalling_proxy import stalling_proxy
 
 
@@ -83,3 +85,11 @@ async def test_an_object_that_this_version_cannot_read_is_not_taken_for_gone(kub
     box = await create_box("newer")
     async with aclosing(watch(kube, OlderBox, namespace)) as events:
         assert await anext(events) == Synced(frozenset({box.uid}))
+
+
+async def test_no_call_waits_behind_open_watches(kube, create_box, namespace):
+    query = {"watch": "true", "timeoutSeconds": "3600"}
+    async with AsyncExitStack() as watches, asyncio.timeout(120):
+        for _ in range(110):
+            await watches.enter_async_context(kube.connection.lines(path_of(Box, namespace), query, 3600))
+        assert (await create_box("served")).name == "served"

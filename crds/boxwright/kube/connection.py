@@ -39,6 +39,7 @@ class Connection:
         self._configuration = configuration
         self._tls = RESTClientObject(configuration).ssl_context
         self._session = self.new_session()
+        self._watches = self.new_session(limit=0)  # They last, so calls must not queue behind them.
         self._headers: Sequence[tuple[str, str]] = ()
         self._before_write: Callable[[], Awaitable[None]] | None = None
         self.server: str = configuration.host.rstrip("/")
@@ -59,6 +60,7 @@ class Connection:
 
     async def close(self) -> None:
         await self._session.close()
+        await self._watches.close()
 
     def with_headers(self, headers: Sequence[tuple[str, str]]) -> Self:
         """The same connection, but each `call` also sends these. It needs no closing of its own."""
@@ -72,11 +74,11 @@ class Connection:
         other._before_write = before_write
         return other
 
-    def new_session(self) -> aiohttp.ClientSession:
+    def new_session(self, limit: int = 100) -> aiohttp.ClientSession:
         """A session that stays logged in to the API server. The caller closes it."""
         return aiohttp.ClientSession(
             # A TLS handshake costs more than a call, so idle connections are kept almost as long as the server allows.
-            connector=aiohttp.TCPConnector(ssl=self._tls, keepalive_timeout=85),
+            connector=aiohttp.TCPConnector(ssl=self._tls, keepalive_timeout=85, limit=limit),
             middlewares=[self._log_in],
             proxy=self._configuration.proxy,
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -105,22 +107,23 @@ class Connection:
             await self._before_write()
         data = None if body is None else _encode(body)
         headers = [("Content-Type", content_type), ("Accept", accept), *self._headers]
-        async with self._request(method, path, REQUEST_SECONDS, params=query, data=data, headers=headers) as response:
+        options = {"params": query, "data": data, "headers": headers}
+        async with self._request(self._session, method, path, REQUEST_SECONDS, **options) as response:
             return await response.read()
 
     @asynccontextmanager
     async def lines(self, path: str, query: Mapping[str, str], seconds: float) -> AsyncIterator[aiohttp.StreamReader]:
         """A streamed answer, which is given up after `seconds` whatever the server does."""
-        async with self._request("GET", path, seconds, params=query) as response:
+        async with self._request(self._watches, "GET", path, seconds, params=query) as response:
             yield response.content
 
     @asynccontextmanager
     async def _request(
-        self, method: str, path: str, seconds: float, **options: Any
+        self, session: aiohttp.ClientSession, method: str, path: str, seconds: float, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         timeout = aiohttp.ClientTimeout(total=seconds)
         try:
-            async with self._session.request(method, self.server + path, timeout=timeout, **options) as response:
+            async with session.request(method, self.server + path, timeout=timeout, **options) as response:
                 if not response.ok:
                     is_status = response.content_type == JSON
                     message = (await response.json()).get("message") if is_status else await response.text()

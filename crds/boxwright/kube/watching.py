@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import time
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -101,6 +102,7 @@ async def watch(
                 if not synced:
                     synced = True
                     yield Synced(known.missing(listing["items"]))
+            began = time.monotonic()
             async with cluster.connection.lines(path, follow | {"resourceVersion": version}, seconds * 1.25) as lines:
                 async for line in lines:
                     if not line.endswith(b"\n"):
@@ -113,8 +115,10 @@ async def watch(
                     if event["type"] != "BOOKMARK":
                         for change in known.remove(item) if event["type"] == "DELETED" else known.update(item):
                             yield change
+            if time.monotonic() < began + _FIRST_DELAY:  # As a server does that is shutting down.
+                await asyncio.sleep(_FIRST_DELAY)
         except KubeError as error:
-            if isinstance(error, ApiError):
+            if isinstance(error, ApiError) and error.status != HTTPStatus.TOO_MANY_REQUESTS:
                 version = ""
             if not (isinstance(error, ApiError) and error.status == HTTPStatus.GONE):
                 log.warning("The watch of %s broke, and will resume: %s", kind.plural, error)
