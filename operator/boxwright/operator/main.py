@@ -114,6 +114,7 @@ def main() -> None:
     logging.getLogger("kopf").setLevel(logging.WARNING)  # It would log a line for every event.
     build_models()
     gc.freeze()  # Or each full collection walks all the imported code, in the middle of some placement.
+    gc.set_threshold(50_000)  # The view is most of the heap, and holds no cycles.
     try:
         _run_until_stopped(Settings.load(arguments.settings))
     except* (SettingsError, KubeError, OSError) as failures:

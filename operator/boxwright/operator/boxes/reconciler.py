@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from http import HTTPStatus
 from typing import NamedTuple
 
 from boxwright.crds.box import NODE_FINALIZER, Box, BoxStatus, ResolvedImage
@@ -16,7 +17,7 @@ from boxwright.crds.resource import READY, STALLED, Condition, Key, now, reconci
 from boxwright.crds.storage import in_bucket
 from boxwright.crds.volume import Volume
 from boxwright.crds.warmth import TAKING_SPARE
-from boxwright.kube import Cluster, Events, ReconcileQueue
+from boxwright.kube import Cluster, ConflictError, Events, ReconcileQueue
 from boxwright.operator import MANAGER
 from boxwright.operator.boxes.fork_secrets import inheritance_with_copies
 from boxwright.operator.boxes.ids import new_id
@@ -208,6 +209,8 @@ class BoxReconciler:
     async def _within_quota(self, box: Box) -> Box:
         # The written box lacks what its source or Image adds to the spec, until the placement records that.
         box = (await self._quotas.admit(box, self.queue.add)).replace(spec=box.spec)
+        if not ((known := self._view.boxes.get(box.key)) and known.uid == box.uid):  # Nothing would release its room.
+            raise ConflictError(HTTPStatus.CONFLICT, "the box was deleted meanwhile")
         if box.status.allowance and box.status.allowance.refusal:
             raise UnusableError(OVER_QUOTA, box.status.allowance.refusal, stuck=False)
         return box

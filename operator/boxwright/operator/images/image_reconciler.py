@@ -79,8 +79,10 @@ class ImageReconciler:
 
     def _box_changed(self, old: Box | None, new: Box | None) -> None:
         if (box := new or old) and not (old and new and old.status.image == new.status.image):
+            runs = [each.status.image for each in (old, new) if each and each.status.image]
             for image in self._view.images:
-                if image.namespace in (box.namespace, self._settings.system_namespace):
+                is_visible = image.namespace in (box.namespace, self._settings.system_namespace)
+                if is_visible and (image.name == box.spec.image_name or any(map(image.status.has_had, runs))):
                     self._add_soon(image.key)
 
     def _report_changed(self, node: str) -> None:

@@ -26,13 +26,14 @@ class _Account:
 
     caps: list[Cap]
     held: dict[str, Counter[str]] = field(default_factory=dict)
+    all_held: Counter[str] = field(default_factory=Counter)
     promised: dict[str, Counter[str]] = field(default_factory=dict)  # By writes whose outcome is not known yet.
     waiting: dict[str, Callable[[Key], None]] = field(default_factory=dict)  # Longest wait first.
 
     def used(self, *, without: str = "") -> Counter[str]:
-        total: Counter[str] = Counter()
-        for name in (self.held.keys() | self.promised.keys()) - {without}:
-            total.update(self.held.get(name, Counter()) | self.promised.get(name, Counter()))
+        total = self.all_held - self.held.get(without, Counter())
+        for name in self.promised.keys() - {without}:
+            total.update(self.promised[name] - self.held.get(name, Counter()))
         return total
 
 
@@ -87,6 +88,7 @@ class Quotas:
         before = account.held.pop(box.name, Counter())
         if after := +amounts(share_held(new)) if new else Counter[str]():
             account.held[box.name] = after
+        account.all_held = account.all_held - before + after
         if not new:
             account.waiting.pop(box.name, None)
             before |= account.promised.pop(box.name, Counter())

@@ -32,6 +32,7 @@ class TunnelReconciler:
         self._urls = TunnelUrls(settings)
         self._by_box: dict[Key, set[Key]] = {}
         self._awaiting_port: set[Key] = set()
+        self._has_link_key = asyncio.Event()
         # One at a time, so that no two tunnels take the same port.
         self._queue: ReconcileQueue[Key] = ReconcileQueue(self._reconcile, concurrency=1)
         self._services = TunnelServices(cluster, settings, self._queue.add)
@@ -39,8 +40,11 @@ class TunnelReconciler:
         view.boxes.subscribe(self._box_changed)
 
     async def run(self) -> None:
-        await self._make_link_key()
+        key: ReconcileQueue[str] = ReconcileQueue(self._make_link_key, concurrency=1)
+        key.add(LINK_SECRET)
         async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(key.run())
+            await self._has_link_key.wait()
             tasks.create_task(self._services.run())
             await self._services.synced.wait()
             await self._queue.run()
@@ -86,11 +90,12 @@ class TunnelReconciler:
         await report(self._cluster, self._events, self._view.tunnels, ours, status)
         return again
 
-    async def _make_link_key(self) -> None:
-        metadata = Metadata(name=LINK_SECRET, namespace=self._settings.system_namespace)
+    async def _make_link_key(self, name: str) -> None:
+        metadata = Metadata(name=name, namespace=self._settings.system_namespace)
         secret = Secret(metadata=metadata, data={LINK_SECRET_KEY: base64.b64encode(secrets.token_bytes(32))})
         with suppress(ConflictError):
             await self._cluster.create(secret)
+        self._has_link_key.set()
 
 
 def _box_key(tunnel: Tunnel) -> Key:
