@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from boxwright.aio.waiting import wait_for_event
 from boxwright.crds.box import Box, BoxStatus
 from boxwright.gateway.failures import is_name
-from boxwright.kube import Changed, Cluster, Synced, watch
+from boxwright.kube import Changed, Cluster, KubeError, Synced, watch
 
 Listener = Callable[[Box | None, Box | None], None]  # The box before and after. None is its absence.
 
@@ -60,8 +60,12 @@ class Directory:
         """From the API server."""
         if not (is_name(namespace) and is_name(name_or_id)):
             return None
-        box = await self._cluster.get(Box, name_or_id, namespace)
-        box = box or next(iter(await self._cluster.list(Box, namespace, fields={"status.id": name_or_id})), None)
+        seen = self.seen(namespace, name_or_id)
+        box = await self._cluster.get(Box, seen.name if seen else name_or_id, namespace)
+        if box and name_or_id not in (box.name, box.status.id):  # A later box of that name.
+            box = None
+        if not box and len(name_or_id) == _ID_LENGTH:  # The API server looks through the whole namespace for it.
+            box = next(iter(await self._cluster.list(Box, namespace, fields={"status.id": name_or_id})), None)
         return box and self.as_foretold(box)
 
     def foretell(self, box: Box, status: BoxStatus) -> Box:
@@ -100,8 +104,10 @@ class Directory:
                 news.set()
 
         async def look() -> None:
-            found = await self._cluster.get(Box, box.name, box.namespace)
-            hear(None, found if found and found.uid == box.uid else None)
+            with contextlib.suppress(KubeError, TimeoutError):  # The wait may outlast an outage.
+                async with asyncio.timeout(_DOUBT_SECONDS):
+                    found = await self._cluster.get(Box, box.name, box.namespace)
+                hear(None, found if found and found.uid == box.uid else None)
 
         if (seen := self.seen(box.namespace, box.name)) and seen.uid == box.uid:
             hear(None, seen)

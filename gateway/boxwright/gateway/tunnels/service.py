@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import math
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from boxwright.api.errors import ApiError, Reason
@@ -23,7 +24,7 @@ from boxwright.gateway.tunnels.links import Links
 from boxwright.gateway.tunnels.table import LiveTunnel, TunnelTable
 from boxwright.kube import Cluster, ConflictError
 
-_SETTLING_SECONDS = 60
+_SETTLING_SECONDS, _LOOK_SECONDS = 60, 2
 
 
 class Tunnels:
@@ -85,11 +86,7 @@ class Tunnels:
 
     async def _usable(self, tunnel: Tunnel, link_seconds: float, *, raw: bool = False) -> TunnelInfo:
         """With `raw`, the URL's user is a link for CONNECT."""
-        try:
-            async with asyncio.timeout(_SETTLING_SECONDS):
-                live = await self.table.wait(tunnel.id, _has_settled)
-        except TimeoutError:
-            raise ApiError(Reason.TIMEOUT, f"the operator has not taken up the tunnel {tunnel.name}") from None
+        live = await self._settled(tunnel)
         tunnel, info = live.tunnel, self._describe(live.tunnel)
         if (cause := tunnel.status.condition(STALLED)) and cause.holds:
             reason = Reason.INGRESS_DISABLED if cause.reason == "IngressDisabled" else Reason.INVALID_STATE
@@ -103,6 +100,16 @@ class Tunnels:
                 info.url = info.url.replace("://", f"://{await self.links.sign(live, expires, raw=True)}@", 1)
             info.expires_at = datetime.fromtimestamp(expires, UTC)
         return info
+
+    async def _settled(self, tunnel: Tunnel) -> LiveTunnel:
+        for _ in range(_SETTLING_SECONDS // _LOOK_SECONDS):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_SECONDS):
+                    return await self.table.wait(tunnel.id, _has_settled)
+            found = await self._cluster.get(Tunnel, tunnel.name, tunnel.namespace)
+            if not (found and found.uid == tunnel.uid):
+                raise ApiError(Reason.NOT_FOUND, f"the tunnel {tunnel.name} was deleted before it was ready")
+        raise ApiError(Reason.TIMEOUT, f"the operator has not taken up the tunnel {tunnel.name}")
 
     def _describe(self, tunnel: Tunnel) -> TunnelInfo:
         spec, status, state = tunnel.spec, tunnel.status, tunnel.status.condition(READY)
