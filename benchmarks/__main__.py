@@ -41,6 +41,11 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def save(arguments: argparse.Namespace, figures: report.Report) -> None:
+    if arguments.json:
+        arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
+
+
 async def compare(arguments: argparse.Namespace, scratch: Path, layout: Path) -> report.Report:
     samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
     versions = {}
@@ -54,6 +59,7 @@ async def compare(arguments: argparse.Namespace, scratch: Path, layout: Path) ->
             for row, values in (await measurements.measure(contender, arguments.boxes, arguments.rows)).items():
                 samples[row][contender.name] = values
             versions[contender.name] = contender.version()
+            save(arguments, report.summarise(samples, versions))  # A later contender may fail.
         finally:
             await contender.stop()
     if "save" in arguments.rows and "boxwright" in arguments.only:
@@ -78,7 +84,7 @@ def main() -> None:
     if arguments.any_vmm:
         Boxwright.wanted_vmm = "auto"
     measurements.adopt_orphans()
-    with small_internet(), tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+    with small_internet(), tempfile.TemporaryDirectory(prefix="bench-", ignore_cleanup_errors=True) as scratch:
         Path(scratch).chmod(0o711)  # VMMs run as other users.
         image = Image([busybox()], env=["PATH=/bin"], cmd=["sleep", "infinity"])
         if "unseen" in arguments.rows:
@@ -86,8 +92,7 @@ def main() -> None:
         places = Path(scratch), write_layout(Path(scratch, "image"), image).folder
         figures = asyncio.run(copies.measure(*places) if arguments.copies else compare(arguments, *places))
     report.show(figures)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
+    save(arguments, figures)
 
 
 main()

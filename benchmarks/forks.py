@@ -5,7 +5,7 @@ import itertools
 from typing import Any
 
 from benchmarks.contenders import Contender, PeerFailedError
-from benchmarks.timing import PAUSE_SECONDS, expect, timed
+from benchmarks.timing import PAUSE_SECONDS, expect, timed, timed_until_it_works
 
 WRITTEN_MIB = 256
 MANY, MANY_ROUNDS = 20, 2
@@ -17,10 +17,11 @@ _HELD_MIB = "awk '/^VmRSS/ { print int($2 / 1024) }' /proc/$(pidof dd)/status"
 
 
 async def measure_forks(contender: Contender[Any], count: int) -> dict[str, list[float]]:
-    parent, _ = await contender.create_and_run("bench-parent", ["/bin/true"])
+    _, (parent, _) = await timed_until_it_works(lambda: contender.create_and_run("bench-parent", ["/bin/true"]))
     numbers = itertools.count()
 
-    async def fork_and_run(names: list[str]) -> list[Any]:
+    async def fork_and_run(size: int) -> list[Any]:
+        names = [f"bench-fork-{next(numbers)}" for _ in range(size)]
         children = await contender.fork(parent, names)
         commands = (contender.run(child, ["/bin/echo", name]) for child, name in zip(children, names, strict=True))
         expect(await asyncio.gather(*commands), [f"{name}\n" for name in names], f"{contender.name}'s forks' output")
@@ -28,7 +29,9 @@ async def measure_forks(contender: Contender[Any], count: int) -> dict[str, list
 
     async def sample(size: int, *, is_filled: bool) -> float:
         await asyncio.sleep(PAUSE_SECONDS)
-        milliseconds, children = await timed(fork_and_run([f"bench-fork-{next(numbers)}" for _ in range(size)]))
+        milliseconds, children = await (
+            timed_until_it_works(lambda: fork_and_run(1)) if size == 1 else timed(fork_and_run(size))
+        )
         if is_filled:
             held = int(await contender.run(children[-1], ["/bin/sh", "-c", _HELD_MIB]))
             expect(min(held, WRITTEN_MIB), WRITTEN_MIB, f"the memory in {contender.name}'s fork")

@@ -4,8 +4,9 @@ import asyncio
 import ctypes
 import os
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,17 @@ from benchmarks.contenders import Contender, Create
 from benchmarks.creates import measure_bursts, measure_unseen
 from benchmarks.forks import measure_forks
 from benchmarks.network import measure_network
-from benchmarks.timing import PAUSE_SECONDS, expect, timed
+from benchmarks.timing import PAUSE_SECONDS, expect, timed_until_it_works
 from benchmarks.traffic import measure_traffic
 
 WARM_UP_BOXES, WARM_UP_SECONDS = 2, 60
 IDLE_SECONDS = 15
 PR_SET_CHILD_SUBREAPER = 36
 
+Rows = dict[str, list[float]]
 
-async def measure(contender: Contender[Any], count: int, groups: Collection[str]) -> dict[str, list[float]]:
+
+async def measure(contender: Contender[Any], count: int, groups: Collection[str]) -> Rows:
     """Samples by row. No box is removed before the last create: under emulation, that slows BoxLite's by half."""
     boxes: list[Any] = []
 
@@ -34,7 +37,7 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
                 await contender.await_spare()
                 await asyncio.sleep(pause)
             name = f"bench-{len(boxes)}"
-            milliseconds, (box, output) = await timed(create(name, ["/bin/echo", name]))
+            milliseconds, (box, output) = await timed_until_it_works(partial(create, name, ["/bin/echo", name]))
             expect(output, f"{name}\n", f"{contender.name}'s first output")
             boxes.append(box)
             samples.append(milliseconds)
@@ -53,26 +56,39 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
         added = {program: kib / 1024 / count for program, kib in (family_pss_kib() - memory_before).most_common()}
         print("  MiB a box:", ", ".join(f"{program} {mib:.1f}" for program, mib in added.items()), flush=True)
         rows["Each further idle box, MiB"] = [sum(added.values())]
-    if "traffic" in groups:
-        rows |= await measure_traffic(contender, boxes[0])
-    if "network" in groups:
-        rows |= await measure_network(contender)
-    if "create" in groups:
+
+    async def time_other_ways() -> Rows:
+        found = {}
         for row, create in contender.other_ways_to_create().items():
             await time_creates(create, 1)
-            rows[row] = await time_creates(create, count)
-    if "spare" in groups:
+            found[row] = await time_creates(create, count)
+        return found
+
+    async def time_spares() -> Rows:
         await time_creates(contender.create_and_run, WARM_UP_BOXES, warm=True)
-        rows["Warm spare to first command, ms"] = await time_creates(contender.create_and_run, count, warm=True)
+        samples = await time_creates(contender.create_and_run, count, warm=True)
         await contender.drop_spares()
-    if "unseen" in groups:
-        rows |= await measure_unseen(contender, boxes)
-    if "burst" in groups:
-        rows |= await measure_bursts(contender, boxes)
+        return {"Warm spare to first command, ms": samples}
+
+    async def add(group: str, measuring: Callable[[], Awaitable[Rows]]) -> None:
+        try:
+            rows.update(await measuring() if group in groups else {})
+        except Exception as error:
+            if not contender.is_peer:
+                raise
+            print(f"  No figures for {group}: {error!r:.300}", flush=True)
+
+    await add("traffic", lambda: measure_traffic(contender, boxes[0]))
+    await add("network", lambda: measure_network(contender))
+    await add("create", time_other_ways)
+    await add("spare", time_spares)
+    await add("unseen", lambda: measure_unseen(contender, boxes))
+    await add("burst", lambda: measure_bursts(contender, boxes))
     for box in boxes:
-        await contender.remove(box)
-    if "fork" in groups and contender.can_fork:
-        rows |= await measure_forks(contender, count)
+        with suppress(*[Exception] * contender.is_peer):
+            await contender.remove(box)
+    if contender.can_fork:
+        await add("fork", lambda: measure_forks(contender, count))
     return rows
 
 

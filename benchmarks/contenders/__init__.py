@@ -28,6 +28,7 @@ class PeerFailedError(Exception):
 
 class Contender(ABC, Generic[Box]):
     name: str
+    is_peer = True  # So its failures cost it a figure, and do not end the run.
     can_fork = False
 
     def __init__(self, folder: Path, layout: Path) -> None:
@@ -49,9 +50,19 @@ class Contender(ABC, Generic[Box]):
     async def create_from_unseen(self, name: str, image: str, command: list[str]) -> tuple[Box, str]:
         """The same, from one of the `unseen_layouts`, with whatever the product must do to take it in."""
 
-    async def create_many(self, commands: dict[str, list[str]]) -> list[tuple[Box, str] | BaseException]:
-        """Each `create_and_run`, all at once."""
-        return await asyncio.gather(*(self.create_and_run(*each) for each in commands.items()), return_exceptions=True)
+    async def create_many(self, commands: dict[str, list[str]], at_once: int) -> list[tuple[Box, str] | BaseException]:
+        """Each `create_and_run`, that many at a time."""
+        slots = asyncio.Semaphore(at_once)
+
+        async def create(name: str, command: list[str]) -> tuple[Box, str]:
+            async with slots:
+                return await self.create_beside_others(name, command)
+
+        return await asyncio.gather(*(create(*each) for each in commands.items()), return_exceptions=True)
+
+    async def create_beside_others(self, name: str, command: list[str]) -> tuple[Box, str]:
+        """A `create_and_run` that does not block the event loop."""
+        return await self.create_and_run(name, command)
 
     @abstractmethod
     async def create_published(self, name: str) -> tuple[Box, tuple[str, int]]:

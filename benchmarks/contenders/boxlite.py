@@ -1,9 +1,11 @@
+import secrets
 from importlib.metadata import version
 from pathlib import Path
 
 import boxlite
+from boxlite.errors import EngineError
 
-from benchmarks.contenders import CPUS, MEMORY_MIB, PUBLISHED, SERVER_PORT, Contender, unseen_layouts
+from benchmarks.contenders import CPUS, MEMORY_MIB, PUBLISHED, SERVER_PORT, Contender, PeerFailedError, unseen_layouts
 
 
 class BoxLite(Contender[boxlite.SimpleBox]):
@@ -48,9 +50,12 @@ class BoxLite(Contender[boxlite.SimpleBox]):
             rootfs_path=str(layout or self.layout),
             cpus=CPUS,
             memory_mib=MEMORY_MIB,
-            name=name,
+            name=f"{name}-{secrets.token_hex(2)}",  # A failed try may have kept its name.
             runtime=self._runtime,
             **options,
         )
-        await box.start()
+        try:
+            await box.start()
+        except EngineError as error:
+            raise PeerFailedError(str(error)) from None
         return box

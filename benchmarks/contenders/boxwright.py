@@ -30,6 +30,7 @@ class Boxwright(Contender[str]):
     """Goes through the blocking SDK, the gateway and the node agent, with an API key."""
 
     name = "Boxwright"
+    is_peer = False
     can_fork = True
     wanted_vmm = "cloud-hypervisor"
     has_usual_presets = False
@@ -79,12 +80,9 @@ class Boxwright(Contender[str]):
         self._create(name, image=f"{image}:latest")
         return name, await self.run(name, command)
 
-    async def create_many(self, commands: dict[str, list[str]]) -> list[tuple[str, str] | BaseException]:
-        async def create_and_run(name: str, command: list[str]) -> tuple[str, str]:
-            box = await self._concurrent.boxes.create(name, **_OPTIONS)
-            return name, (await box.exec(command)).stdout
-
-        return list(await asyncio.gather(*(create_and_run(*each) for each in commands.items())))
+    async def create_beside_others(self, name: str, command: list[str]) -> tuple[str, str]:
+        box = await self._concurrent.boxes.create(name, **_OPTIONS)
+        return name, (await box.exec(command)).stdout
 
     async def create_published(self, name: str) -> tuple[str, tuple[str, int]]:
         box = self._create(name)

@@ -1,9 +1,13 @@
 import os
+import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 from microsandbox import Image, PullPolicy, Sandbox
+from microsandbox.errors import MicrosandboxError
 
 from benchmarks.contenders import (
     CPUS,
@@ -36,21 +40,22 @@ class Microsandbox(Contender[Sandbox]):
         }
 
     async def create_and_run(self, name: str, command: list[str]) -> tuple[Sandbox, str]:
-        box = await Sandbox.create(name, **OPTIONS)
+        box = await _create(name)
         return box, await self.run(box, command)
 
     async def create_from_unseen(self, name: str, image: str, command: list[str]) -> tuple[Sandbox, str]:
         await Image.load(self._archives[image], tag=image)
-        box = await Sandbox.create(name, **OPTIONS | {"image": image})
+        box = await _create(name, image=image)
         return box, await self.run(box, command)
 
     async def create_published(self, name: str) -> tuple[Sandbox, tuple[str, int]]:
-        return await Sandbox.create(name, ports={PUBLISHED[1]: SERVER_PORT}, **OPTIONS), PUBLISHED
+        return await _create(name, ports={PUBLISHED[1]: SERVER_PORT}), PUBLISHED
 
     async def fork(self, box: Sandbox, names: list[str]) -> list[Sandbox]:
-        if len(names) == 1:
-            return [await box.fork(names[0])]
-        outcomes = await box.fork_many(names)
+        with _may_fail():
+            if len(names) == 1:
+                return [await box.fork(names[0])]
+            outcomes = await box.fork_many(names)
         children = [outcome.sandbox for outcome in outcomes if outcome.sandbox]
         if errors := [outcome.error for outcome in outcomes if outcome.error]:
             for child in children:
@@ -74,3 +79,19 @@ class Microsandbox(Contender[Sandbox]):
 
     async def stop(self) -> None:
         """It has no daemon, and its VMs end with this process."""
+
+
+@contextmanager
+def _may_fail() -> Iterator[None]:
+    """On a slow machine, a start fails now and then."""
+    try:
+        yield
+    except MicrosandboxError as error:
+        raise PeerFailedError(str(error)) from None
+
+
+async def _create(name: str, **options: object) -> Sandbox:
+    with _may_fail():
+        return await Sandbox.create(
+            f"{name}-{secrets.token_hex(2)}", **OPTIONS | options
+        )  # A failed try may keep its name.
