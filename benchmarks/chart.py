@@ -1,4 +1,4 @@
-"""Draws the ratios of a run's JSON: python -m benchmarks.chart build/bench.json docs/performance.svg"""
+"""Draws the ratios of runs, the later over the earlier: python -m benchmarks.chart FILE.svg RUN.json..."""
 
 import json
 import sys
@@ -9,8 +9,8 @@ from matplotlib import pyplot
 AHEAD, BEHIND = "#2b7a5b", "#b5533c"
 
 
-def main(source: str, target: str) -> None:
-    rows = json.loads(Path(source).read_text())["rows"]
+def main(target: str, *sources: str) -> None:
+    rows = {row: each for source in sources for row, each in json.loads(Path(source).read_text())["rows"].items()}
     ratios = {
         row.rpartition(",")[0]: ratio
         for row, figures in rows.items()

@@ -46,16 +46,17 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
 
     await time_creates(contender.create_and_run, WARM_UP_BOXES, pause=0)
     await asyncio.sleep(WARM_UP_SECONDS)
-    rows = {}
-    if "create" in groups:
+    rows: Rows = {}
+
+    async def time_plain_creates() -> Rows:
         memory_before = family_pss_kib()
-        rows["Create to first command, ms"] = await time_creates(contender.create_and_run, count)
+        samples = await time_creates(contender.create_and_run, count)
 
         await asyncio.sleep(IDLE_SECONDS)
         # Counters drop what has shrunk, so memory that a garbage collector happens to return is not set against boxes.
         added = {program: kib / 1024 / count for program, kib in (family_pss_kib() - memory_before).most_common()}
         print("  MiB a box:", ", ".join(f"{program} {mib:.1f}" for program, mib in added.items()), flush=True)
-        rows["Each further idle box, MiB"] = [sum(added.values())]
+        return {"Create to first command, ms": samples, "Each further idle box, MiB": [sum(added.values())]}
 
     async def time_other_ways() -> Rows:
         found = {}
@@ -78,8 +79,10 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
                 raise
             print(f"  No figures for {group}: {error!r:.300}", flush=True)
 
+    # These come first, since a peer's idle boxes take CPU from its later rows.
     await add("traffic", lambda: measure_traffic(contender, boxes[0]))
     await add("network", lambda: measure_network(contender))
+    await add("create", time_plain_creates)
     await add("create", time_other_ways)
     await add("spare", time_spares)
     await add("unseen", lambda: measure_unseen(contender, boxes))
