@@ -15,7 +15,7 @@ from benchmarks.network import small_internet
 from benchmarks.saves import measure_saves
 from tests.support.images import Image, busybox, write_layout
 
-# Ours goes last, so that whatever one contender leaves behind counts against us.
+# Ours goes last, so that whatever wear a contender leaves counts against us.
 CONTENDERS = {
     "boxlite": "benchmarks.contenders.boxlite:BoxLite",
     "microsandbox": "benchmarks.contenders.microsandbox:Microsandbox",
@@ -53,15 +53,16 @@ async def compare(arguments: argparse.Namespace, scratch: Path, layout: Path) ->
     for key in arguments.only if set(arguments.rows) - {"save", "clients", "density"} else ():
         (scratch / key).mkdir()
         contender = pkgutil.resolve_name(CONTENDERS[key])(scratch / key, layout)
-        try:
-            print(f"Measuring {contender.name}", flush=True)
-            await contender.start()
-            for row, values in (await measurements.measure(contender, arguments.boxes, arguments.rows)).items():
-                samples[row][contender.name] = values
-            versions[contender.name] = contender.version()
-            save(arguments, report.summarise(samples, versions))  # A later contender may fail.
-        finally:
-            await contender.stop()
+        with measurements.leaving_no_process():
+            try:
+                print(f"Measuring {contender.name}", flush=True)
+                await contender.start()
+                for row, values in (await measurements.measure(contender, arguments.boxes, arguments.rows)).items():
+                    samples[row][contender.name] = values
+                versions[contender.name] = contender.version()
+                save(arguments, report.summarise(samples, versions))  # A later contender may fail.
+            finally:
+                await contender.stop()
     if "save" in arguments.rows and "boxwright" in arguments.only:
         rows, versions[Boxwright.name] = await measure_saves(scratch, layout, arguments.boxes)
         samples |= {row: {Boxwright.name: values} for row, values in rows.items()}

@@ -27,12 +27,13 @@ async def measure_unseen(contender: Contender[Any], boxes: list[Any]) -> dict[st
     samples = []
     for number, image in enumerate(unseen_layouts(contender.layout)):
         command = ["/bin/wc", "-c", "/etc/data-0"]
+        await asyncio.sleep(RECOVERY_SECONDS)
         create = partial(contender.create_from_unseen, f"bench-new-{number}", image, command)
         milliseconds, (box, output) = await timed_until_it_works(create)
         expect(output, f"{UNSEEN_FILE_BYTES} /etc/data-0\n", f"{contender.name}'s first output")
         boxes.append(box)
         samples.append(milliseconds)
-        await asyncio.sleep(RECOVERY_SECONDS)
+    await asyncio.sleep(RECOVERY_SECONDS)
     return {"First box of an unseen image, ms": samples}
 
 
@@ -40,6 +41,7 @@ async def measure_bursts(contender: Contender[Any], boxes: list[Any]) -> dict[st
     """A round in which a create fails gives no figure, and in the next the contender gets only two at a time."""
     samples, at_once = [], BURST
     for number in range(BURST_ROUNDS):
+        await asyncio.sleep(RECOVERY_SECONDS)
         names = [f"bench-burst-{number}-{each}" for each in range(BURST)]
         milliseconds, outcomes = await timed(
             contender.create_many({name: ["/bin/echo", name] for name in names}, at_once)
@@ -53,5 +55,4 @@ async def measure_bursts(contender: Contender[Any], boxes: list[Any]) -> dict[st
             error = next(outcome for outcome in outcomes if isinstance(outcome, BaseException))
             print(f"  {BURST - len(made)} of {BURST} creates failed, in {milliseconds:.0f} ms: {error}", flush=True)
             at_once = 2
-        await asyncio.sleep(RECOVERY_SECONDS)
     return {f"{BURST} creates at once, until the last answers, ms": samples} if samples else {}

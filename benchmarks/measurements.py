@@ -3,9 +3,10 @@
 import asyncio
 import ctypes
 import os
+import signal
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,12 +21,13 @@ from benchmarks.traffic import measure_traffic
 WARM_UP_BOXES, WARM_UP_SECONDS = 2, 60
 IDLE_SECONDS = 15
 PR_SET_CHILD_SUBREAPER = 36
+CREATE_ROW, SPARE_ROW = "Create to first command, ms", "Warm spare to first command, ms"
 
 Rows = dict[str, list[float]]
 
 
 async def measure(contender: Contender[Any], count: int, groups: Collection[str]) -> Rows:
-    """Samples by row. No box is removed before the last create: under emulation, that slows BoxLite's by half."""
+    """Samples by row. No box is removed just before a create: under emulation, that slows BoxLite's by half."""
     boxes: list[Any] = []
 
     async def time_creates(
@@ -56,7 +58,7 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
         # Counters drop what has shrunk, so memory that a garbage collector happens to return is not set against boxes.
         added = {program: kib / 1024 / count for program, kib in (family_pss_kib() - memory_before).most_common()}
         print("  MiB a box:", ", ".join(f"{program} {mib:.1f}" for program, mib in added.items()), flush=True)
-        return {"Create to first command, ms": samples, "Each further idle box, MiB": [sum(added.values())]}
+        return {CREATE_ROW: samples, "Each further idle box, MiB": [sum(added.values())]}
 
     async def time_other_ways() -> Rows:
         found = {}
@@ -66,10 +68,17 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
         return found
 
     async def time_spares() -> Rows:
+        if contender.is_peer:  # It has none.
+            return {SPARE_ROW: rows.get(CREATE_ROW) or await time_creates(contender.create_and_run, count)}
         await time_creates(contender.create_and_run, WARM_UP_BOXES, warm=True)
         samples = await time_creates(contender.create_and_run, count, warm=True)
         await contender.drop_spares()
-        return {"Warm spare to first command, ms": samples}
+        return {SPARE_ROW: samples}
+
+    async def remove_all() -> None:
+        while boxes:
+            with suppress(*[Exception] * contender.is_peer):
+                await contender.remove(boxes.pop())
 
     async def add(group: str, measuring: Callable[[], Awaitable[Rows]]) -> None:
         try:
@@ -85,13 +94,13 @@ async def measure(contender: Contender[Any], count: int, groups: Collection[str]
     await add("create", time_plain_creates)
     await add("create", time_other_ways)
     await add("spare", time_spares)
+    await remove_all()
     await add("unseen", lambda: measure_unseen(contender, boxes))
-    await add("burst", lambda: measure_bursts(contender, boxes))
-    for box in boxes:
-        with suppress(*[Exception] * contender.is_peer):
-            await contender.remove(box)
+    await remove_all()
     if contender.can_fork:
         await add("fork", lambda: measure_forks(contender, count))
+    await add("burst", lambda: measure_bursts(contender, boxes))  # Last, since failed starts leave VMs behind.
+    await remove_all()
     return rows
 
 
@@ -100,17 +109,34 @@ def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def family_pss_kib() -> Counter[str]:
-    """The proportional set size of this process and of all that it has started, by program."""
+@contextmanager
+def leaving_no_process() -> Iterator[None]:
+    """A VM that one contender leaves behind would take CPU from the next."""
+    before = set(family())
+    try:
+        yield
+    finally:
+        for pid in set(family()) - before:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+def family() -> Iterator[int]:
+    """This process, and all that it has started."""
     children = defaultdict(list)
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(FileNotFoundError, ProcessLookupError):
             children[int(stat.read_text().rpartition(")")[2].split()[1])].append(int(stat.parent.name))
+    pending = [os.getpid()]
+    while pending:
+        yield (pid := pending.pop())
+        pending += children[pid]
+
+
+def family_pss_kib() -> Counter[str]:
+    """The proportional set size of each program in the family."""
     sizes: Counter[str] = Counter()
-    family = [os.getpid()]
-    while family:
-        pid = family.pop()
-        family += children[pid]
+    for pid in family():
         with suppress(FileNotFoundError, ProcessLookupError):
             program = Path(f"/proc/{pid}/comm").read_text().strip()
             lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
