@@ -1,11 +1,14 @@
 """Loopback ports for the cluster's servers."""
 
+import errno
+import random
 import socket
 
 from boxwright.local.home import Home, write_private
 from boxwright.local.processes import Processes
 
 LOOPBACK = "127.0.0.1"
+_PORTS = range(10_000, 20_000)  # The kernel could give one of its own range away before the server binds it.
 
 
 def port_for(component: str, home: Home, processes: Processes, purpose: str = "") -> int:
@@ -14,10 +17,9 @@ def port_for(component: str, home: Home, processes: Processes, purpose: str = ""
     port = int(record.read_text() or 0) if record.exists() else 0
     if port and processes.pid(component):
         return port
-    try:
-        port = _try_binding(port)
-    except OSError:
-        port = _try_binding(0)
+    taken = {int(each.read_text() or 0) for each in record.parent.glob("*.port") if each != record}
+    while not port or port in taken or not _is_free(port):
+        port = random.choice(_PORTS)
     write_private(record, str(port))
     return port
 
@@ -27,6 +29,11 @@ def is_listening(port: int) -> bool:
         return client.connect_ex((LOOPBACK, port)) == 0
 
 
-def _try_binding(port: int) -> int:
-    with socket.create_server((LOOPBACK, port)) as server:
-        return int(server.getsockname()[1])
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return False
+    return True
