@@ -1,7 +1,7 @@
 """Loopback ports for the cluster's servers."""
 
 import errno
-import random
+import secrets
 import socket
 
 from boxwright.local.home import Home, write_private
@@ -19,7 +19,7 @@ def port_for(component: str, home: Home, processes: Processes, purpose: str = ""
         return port
     taken = {int(each.read_text() or 0) for each in record.parent.glob("*.port") if each != record}
     while not port or port in taken or not _is_free(port):
-        port = random.choice(_PORTS)
+        port = secrets.choice(_PORTS)
     write_private(record, str(port))
     return port
 
