@@ -2,15 +2,20 @@
 
 import asyncio
 import random
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import TypeVar
 
 from boxwright.crds.box import NODE_FINALIZER, Box, BoxStatus
 from boxwright.crds.broker import NODE_ACCOUNT
 from boxwright.crds.node_report import RENEW_SECONDS, Budget, ImageReport, NodeReport, TemplateReport
 from boxwright.crds.resource import now, ready, settle
 from boxwright.crds.shape import SIZES
-from boxwright.kube import Changed, Cluster, Events, watch
+from boxwright.kube import ApiError, Changed, Cluster, Events, watch
 from boxwright.local.control_plane import SYSTEM_NAMESPACE
 from tests.support.cluster import Kubernetes
+
+T = TypeVar("T")
 
 BOXES_A_NODE = 64
 _MANAGER = "boxwright-node"
@@ -57,7 +62,7 @@ class SimulatedNodes:
     async def _renew(self, cluster: Cluster, name: str) -> None:
         pause = random.uniform(0, RENEW_SECONDS)  # Real nodes do not start together.
         while True:
-            await cluster.apply(self._report.lease(name, SYSTEM_NAMESPACE), manager=_MANAGER)
+            await _until_taken(lambda: cluster.apply(self._report.lease(name, SYSTEM_NAMESPACE), manager=_MANAGER))
             await asyncio.sleep(pause)
             pause = RENEW_SECONDS
 
@@ -67,6 +72,18 @@ class SimulatedNodes:
         conditions = settle(ready("Running"), box.status.conditions, generation)
         status = BoxStatus(observed_generation=generation, conditions=conditions, phase="Running", started_at=now())
         async with self._writers:
-            await cluster.add_finalizer(await cluster.apply_status(box, status, manager=_MANAGER), NODE_FINALIZER)
+            written = await _until_taken(lambda: cluster.apply_status(box, status, manager=_MANAGER))
+            await _until_taken(lambda: cluster.add_finalizer(written, NODE_FINALIZER))
         events.normal(box, "Running", "Running")
         self.settled += 1
+
+
+async def _until_taken(write: Callable[[], Awaitable[T]]) -> T:
+    """A node agent too tries again when the API server has too many requests."""
+    while True:
+        try:
+            return await write()
+        except ApiError as error:
+            if error.status != HTTPStatus.TOO_MANY_REQUESTS:
+                raise
+        await asyncio.sleep(0.5)
